@@ -9,7 +9,7 @@ from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from app.api.problems import FHIR_JSON, PROBLEM_JSON, Problem, speaks_fhir
-from app.errors import InvalidInput, explain
+from app.errors import InvalidInput, MalformedJson, explain
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -34,7 +34,8 @@ def parse(body: bytes, model: type[Model]) -> Model:
     try:
         return model.model_validate_json(body)
     except ValidationError as error:
-        raise InvalidInput(explain(error.errors())) from None
+        malformed = error.errors()[0]["type"] == "json_invalid"
+        raise (MalformedJson if malformed else InvalidInput)(explain(error.errors())) from None
 
 
 def documented(

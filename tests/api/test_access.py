@@ -90,3 +90,9 @@ def test_one_key_past_its_rate_does_not_hold_up_another(start_service):
     assert replies[0].status_code == 200
     assert refused[0].headers["retry-after"] == "1"
     assert service.http.get("/cds-services", headers=other).status_code == 200
+
+
+def test_a_body_that_is_not_json_is_400_on_every_route_that_reads_one(service):
+    for method, path in operations(service):
+        if method in ("POST", "PUT") and not path.endswith("/rollback"):
+            assert service.http.request(method, path, content=b"{").status_code == 400, path
