@@ -17,17 +17,18 @@ from app.timeline.clock import ALWAYS, DAY, HOUR, MINUTE, to_datetime
 from app.timeline.coding import Coding
 
 MOST_CARDS = 3
-_ORDER = {"critical": 0, "warning": 1, "info": 3}
+_ORDER = ("critical", "warning", "unchecked", "info")
 _REASON_SYSTEM = "urn:wardcast:override-reason"
+_RECORD_IS_WRONG = Coding(_REASON_SYSTEM, "record-is-wrong", "The record is wrong or out of date")
 _SAFETY_REASONS = [
     Coding(_REASON_SYSTEM, "benefit-outweighs-risk", "The benefit outweighs the risk"),
     Coding(_REASON_SYSTEM, "will-monitor", "Aware, and will monitor"),
-    Coding(_REASON_SYSTEM, "record-is-wrong", "The record is wrong or out of date"),
+    _RECORD_IS_WRONG,
 ]
 _SUGGESTION_REASONS = [
     Coding(_REASON_SYSTEM, "not-indicated", "Not indicated for this patient"),
     Coding(_REASON_SYSTEM, "already-addressed", "Already addressed"),
-    Coding(_REASON_SYSTEM, "record-is-wrong", "The record is wrong or out of date"),
+    _RECORD_IS_WRONG,
 ]
 
 
@@ -44,7 +45,7 @@ def facts_digest(advice: Advice) -> str:
 
 
 def gap_advice(gaps: Sequence[Gap]) -> Advice:
-    labels = dict.fromkeys(gap.need.label if gap.need else "part of the record" for gap in gaps)
+    labels = dict.fromkeys(gap.label for gap in gaps)
     return Advice(
         kind="unchecked",
         summary=f"Could not check {', '.join(labels)}",
@@ -54,7 +55,9 @@ def gap_advice(gaps: Sequence[Gap]) -> Advice:
 
 def choose(advice: Sequence[Advice]) -> list[Advice]:
     """Safety findings, then what could not be checked, then suggestions."""
-    ranked = sorted(advice, key=lambda a: 2 if a.kind == "unchecked" else _ORDER[a.severity])
+    ranked = sorted(
+        advice, key=lambda a: _ORDER.index(a.kind if a.kind == "unchecked" else a.severity)
+    )
     chosen, rest = ranked[:MOST_CARDS], ranked[MOST_CARDS:]
     # A finding that gets no card of its own is still said.
     if also := [a for a in rest if a.severity != "info" or a.kind in ("renal", "allergy")]:

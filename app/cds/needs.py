@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass
 
-PATIENT_TOKEN = "{{context.patientId}}"
+# Not medical history, nor the doses given, dispensed or taken at home.
+_MEDICATION_ORDERS = r"^(?!.*(admin|dispens|statement|home|hist)).*med(?!ical)"
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,7 @@ class Need:
     resource_type: str
     query: str
     label: str
-    key_words: str
+    key_pattern: str
     """For telling what an empty result was a result of, under a key that is not ours."""
     essential: bool = True
     """An answer without it says so."""
@@ -21,7 +22,7 @@ class Need:
 
     @property
     def template(self) -> str:
-        return self.url(PATIENT_TOKEN)
+        return self.url("{{context.patientId}}")
 
     def url(self, patient_id: str) -> str:
         return self.resource_type + self.query.format(patient_id)
@@ -33,7 +34,7 @@ NEEDS = (
     ),
     Need(
         "medications", "MedicationRequest", "?patient={}&_include=MedicationRequest:medication",
-        "medication orders", "med", must_be_whole=True,
+        "medication orders", _MEDICATION_ORDERS, must_be_whole=True,
     ),
     Need("encounters", "Encounter", "?patient={}", "encounters", "encounter|visit"),
     Need(
@@ -50,4 +51,4 @@ NEED_FOR_TYPE = {need.resource_type: need for need in NEEDS}
 
 
 def need_for_key(key: str) -> Need | None:
-    return next((need for need in NEEDS if re.search(need.key_words, key.lower())), None)
+    return next((need for need in NEEDS if re.search(need.key_pattern, key.lower())), None)

@@ -8,7 +8,10 @@ from app.errors import InvalidInput
 from app.fhir.decoding import Json, type_of
 from app.fhir.envelopes import Bundle, Parcel, Problem, read_bundle, unpack
 from app.fhir.intake import Document, Intake
+from app.fhir.resources import RESOURCE_TYPES
 from app.terminology.site import Site
+
+NOT_SUPPLIED = "not supplied by the EHR"
 
 
 @dataclass(frozen=True)
@@ -19,9 +22,12 @@ class Gap:
     cause: str
     next_url: str = ""
 
+    @property
+    def label(self) -> str:
+        return self.need.label if self.need else "part of the record"
+
     def __str__(self) -> str:
-        label = self.need.label if self.need else "part of the record"
-        return f"{label.capitalize()}: {self.cause}."
+        return f"{self.label.capitalize()}: {self.cause}."
 
 
 @dataclass
@@ -40,9 +46,6 @@ class Prefetched:
         return self.failed + self.partial + absent
 
 
-NOT_SUPPLIED = "not supplied by the EHR"
-
-
 def read_prefetch(request: HookRequest, site: Site) -> Prefetched:
     found = Prefetched(Intake(site))
     parcels: list[Parcel | Problem] = []
@@ -50,7 +53,7 @@ def read_prefetch(request: HookRequest, site: Site) -> Prefetched:
         # The key is the caller's text, and may be anything.
         place = f"prefetch.{key[:64]}"
         if json == NULL:
-            found.answered.update(filter(None, [need_for_key(key)]))
+            found.answered |= _needs_met(key, [], None)
             continue
         result = open_result(json, place)
         if result is None:
@@ -58,7 +61,7 @@ def read_prefetch(request: HookRequest, site: Site) -> Prefetched:
             continue
         contents, bundle = result
         parcels += contents
-        needs = _needs_met(contents, bundle) or set(filter(None, [need_for_key(key)]))
+        needs = _needs_met(key, contents, bundle)
         found.answered |= needs
         if bundle and bundle.next_url:
             need = min(needs, key=NEEDS.index, default=None)
@@ -80,9 +83,12 @@ def open_result(json: Json, place: str) -> tuple[list[Parcel | Problem], Bundle 
     return list(unpack(bundle, place)), bundle
 
 
-def _needs_met(contents: list[Parcel | Problem], bundle: Bundle | None) -> set[Need]:
+def _needs_met(key: str, contents: list[Parcel | Problem], bundle: Bundle | None) -> set[Need]:
+    """By the types that a result holds or says it searched for; failing both, by its key."""
     types = {parcel.resource_type for parcel in contents if isinstance(parcel, Parcel)}
     for link in bundle.link if bundle else ():
         if link.relation == "self":
             types.add(link.url.partition("?")[0].rstrip("/").rpartition("/")[2])
+    if types.isdisjoint(RESOURCE_TYPES):
+        return set(filter(None, [need_for_key(key)]))
     return {NEED_FOR_TYPE[name] for name in types if name in NEED_FOR_TYPE}

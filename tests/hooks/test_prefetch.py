@@ -113,3 +113,21 @@ def test_another_patients_results_are_left_out_and_that_is_said(service, chart):
     cards = service.cards(signing_metformin(chart, prefetch={"labs": theirs}))
     assert not warned(cards)
     assert "names another patient" in of_kind(cards, "unchecked")[0]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("key", "holds"),
+    [
+        ("medicationAdministrations", None),
+        ("homeMeds", None),
+        ("medicalHistory", None),
+        ("meds", "MedicationStatement"),
+    ],
+)
+def test_another_query_does_not_pass_for_the_medication_orders(service, chart, key, holds):
+    other = holds and searchset(
+        [chart.draft("senna") | {"resourceType": holds, "status": "active"}]
+    )
+    prefetch = by_type(chart.resources) | {"allergies": None, "labs": None, key: other}
+    (card,) = of_kind(service.cards(chart.hook(prefetch=prefetch)), "unchecked")
+    assert card["summary"].endswith("Could not check medication orders")
