@@ -1,4 +1,4 @@
-"""Progress bars for long commands. They go to stderr, and nest."""
+"""What commands print: results on stdout; notes and nested progress bars on stderr."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ from rich.progress import Progress, TimeElapsedColumn
 
 T = TypeVar("T")
 
+output = Console(highlight=False, markup=False, soft_wrap=True)
 console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
 
 

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-import msgspec
-
 from app.cds import cards
 from app.cds.cards import WrittenCard
+from app.cds.draft_updates import complete_updates
+from app.cds.feedback import count_card
 from app.cds.fetching import Fetch
 from app.cds.outbound import Outbound
 from app.cds.prefetch import NOT_SUPPLIED, Gap, Prefetched, read_prefetch
-from app.cds.requests import Feedback, HookRequest
+from app.cds.requests import HookRequest
 from app.cds.responses import Cards
 from app.cds.suggestions import SuggestionWriter
 from app.errors import MissingData, NotFound
+from app.fhir.decoding import Json
 from app.fhir.entries import Entry
 from app.fhir.envelopes import Parcel
 from app.fhir.intake import UNNAMED_DRAFT
-from app.service import metrics
 from app.service.drafts import take_drafts
 from app.service.engine import Engine
 from app.service.questions import Question, to_json
@@ -27,10 +27,9 @@ from app.service.service import Service
 from app.state.overlay import owners_among
 from app.state.states import Moment
 from app.storage import identity
-from app.storage.cards import Outcome, ServedCard, overridden_facts, store_outcomes
+from app.storage.cards import ServedCard, overridden_facts
 from app.storage.reads import Snapshot
 from app.tasks.task import Answer, PatientView
-from app.timeline.clock import from_datetime
 
 
 @dataclass
@@ -39,7 +38,7 @@ class _Call:
     only_task: str | None
     prefetched: Prefetched
     drafts: list[Entry]
-    drafts_as_sent: dict[str, msgspec.Raw]
+    drafts_as_sent: dict[str, Json]
     owners: list[str] = field(default_factory=list)
     stored: bool = False
     overridden: set[str] = field(default_factory=set)
@@ -85,23 +84,10 @@ class Hooks:
         except NotFound:
             raise MissingData(self._why_nothing_is_known(call)) from None
         for card in written:
-            metrics.cards.labels(card.kind, "silent" if silent else "shown").inc()
-        return Cards(cards=[] if silent else [each.card for each in written])
-
-    async def take_feedback(self, feedback: Feedback) -> None:
-        outcomes = [
-            Outcome(
-                item.card,
-                item.outcome,
-                from_datetime(item.outcome_timestamp),
-                [suggestion.id for suggestion in item.accepted_suggestions],
-                item.reason_code,
-            )
-            for item in feedback.feedback
-        ]
-        store = partial(store_outcomes, self._service.database, outcomes)
-        for kind, outcome in await self._service.writers.run(store):
-            metrics.cards.labels(kind, outcome).inc()
+            count_card(request.context.user_id, card.kind, "silent" if silent else "shown")
+        shown = [] if silent else [each.card for each in written]
+        complete_updates(shown, call.drafts_as_sent)
+        return Cards(cards=shown)
 
     async def close(self) -> None:
         await self._fhir.close()
@@ -110,14 +96,12 @@ class Hooks:
         parcels = list(request.draft_parcels())
         drafts = take_drafts(parcels, engine.site)
         sent = {p.position: p.json for p in parcels if isinstance(p, Parcel) and p.json}
-        as_sent = {
-            e.key: msgspec.Raw(sent[e.position]) for e in drafts if UNNAMED_DRAFT not in e.key
-        }
+        as_sent = {e.key: sent[e.position] for e in drafts if UNNAMED_DRAFT not in e.key}
         call = _Call(request, only_task, read_prefetch(request, engine.site), drafts, as_sent)
         with self._service.database.connect() as connection:
             call.stored = Snapshot(connection).revision(request.patient_id) is not None
             call.overridden = overridden_facts(
-                connection, [request.patient_id], request.context.user_id
+                connection, request.patient_id, request.context.user_id
             )
             call.owners = [identity.patient_key(request.patient_id)]
             if call.stored and call.prefetched.intake.entries:

@@ -1,9 +1,9 @@
-"""What a CDS client sends: hook calls and feedback."""
+"""A hook call, as a CDS client sends it."""
 
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 
@@ -14,7 +14,6 @@ from app.fhir.envelopes import Parcel, Problem, read_bundle, unpack
 from app.fhir.references import name_in_url
 from app.tasks.advice import Hook
 from app.timeline.clock import from_datetime
-from app.timeline.coding import Coding
 
 NULL = msgspec.Raw(b"null")
 _EPIC_TRIGGER = "com.epic.cdshooks.request.bpa-trigger-action"
@@ -94,33 +93,3 @@ def read_hook_request(body: bytes, service: Hook | None) -> HookRequest:
     if request.fhir_authorization and not request.fhir_server:
         raise InvalidInput("fhirServer: this field is required with fhirAuthorization")
     return request
-
-
-class AcceptedSuggestion(Element):
-    id: Text
-
-
-class OverrideReason(Element):
-    """The clinician's comment is free text, so it is not read."""
-
-    reason: Coding | None = None
-
-
-class CardFeedback(Element):
-    card: Text
-    outcome: Literal["accepted", "overridden"]
-    outcome_timestamp: Instant
-    accepted_suggestions: list[AcceptedSuggestion] = []
-    override_reason: OverrideReason | None = None
-    override_reasons: list[OverrideReason] | OverrideReason | None = None
-
-    @property
-    def reason_code(self) -> str | None:
-        given = self.override_reason or self.override_reasons
-        first = next(iter(given), None) if isinstance(given, list) else given
-        code = first.reason.code if first and first.reason else ""
-        return code[:64] if code and code.isprintable() else None
-
-
-class Feedback(Element):
-    feedback: Annotated[list[CardFeedback], msgspec.Meta(max_length=10_000)]

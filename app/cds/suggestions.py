@@ -1,11 +1,10 @@
 """A task's proposals as suggestions that this site's EHR can act on."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
+from app.cds.draft_updates import dosage_update
 from app.cds.markdown import one_line
 from app.cds.responses import Action
 from app.safety import Safety
@@ -19,10 +18,10 @@ from app.tasks.advice import (
 )
 from app.terminology.codes import coding_of
 from app.terminology.drugs import Drug
+from app.terminology.drugs.codes import RXNORM
 from app.terminology.site import Site
 from app.timeline.coding import Coding
 
-RXNORM = "http://www.nlm.nih.gov/research/umls/rxnorm"
 RXNORM_OID = "urn:oid:2.16.840.1.113883.6.88"
 EPIC_PREFERENCE_LIST = "urn:com.epic.cdshooks.action.code.system.preference-list-item"
 EPIC_ORDER_SET = "urn:com.epic.cdshooks.action.code.system.orderset-item"
@@ -44,8 +43,8 @@ class SuggestionWriter:
     safety: Safety
     patient_id: str
     encounter_id: str
-    drafts: Mapping[str, msgspec.Raw]
-    """The drafts as the EHR sent them, by key. One without an id cannot be pointed at."""
+    drafts: Collection[str]
+    """The keys of the drafts that have an id. The others cannot be pointed at."""
 
     def offer(self, proposal: Proposal) -> Offer | None:
         """None when the proposal must stay text: the card's detail has it either way."""
@@ -63,7 +62,7 @@ class SuggestionWriter:
                 )
             # Epic ignores the dose in a suggestion, so there it would change nothing.
             case ChangeDraft(source) if source in self.drafts and not self._for_epic:
-                return self._change_draft(proposal)
+                return Offer(source, dosage_update(proposal))
         return None
 
     @property
@@ -132,23 +131,3 @@ class SuggestionWriter:
         return Offer(
             item, Action(type="create", description=one_line(description), resource=filled)
         )
-
-    def _change_draft(self, change: ChangeDraft) -> Offer:
-        draft = _without_empties(msgspec.json.decode(self.drafts[change.source]))
-        first: dict[str, Any] = next(iter(draft.get("dosageInstruction", [])), {})
-        # The old wording, and a dose in the older place, would contradict the new dose.
-        stale = ("text", "patientInstruction", "doseQuantity", "doseRange")
-        kept = {name: value for name, value in first.items() if name not in stale}
-        draft["dosageInstruction"] = [_without_empties(kept | change.dosage)]
-        draft.pop("text", None)
-        description = one_line(change.description)
-        return Offer(change.source, Action(type="update", description=description, resource=draft))
-
-
-def _without_empties(value: Any) -> Any:
-    if isinstance(value, dict):
-        cleaned = {name: _without_empties(item) for name, item in value.items()}
-        return {name: item for name, item in cleaned.items() if item not in (None, "", [], {})}
-    if isinstance(value, list):
-        return [item for item in map(_without_empties, value) if item not in (None, "", [], {})]
-    return value

@@ -11,10 +11,16 @@ from app.storage.database import Database, rows_for
 from app.storage.identity import NAMES
 from app.storage.tables import cards
 
+CONSOLE_USER = "Practitioner/wardcast-console"
+"""Starts the user id of the console's calls. Their cards are kept, but never counted."""
+
 _c = cards.c
 _OVERRIDDEN = select(_c.facts).where(
-    _c.patient_id.in_(NAMES), _c.user_id == bindparam("user"), _c.outcome == "overridden"
+    _c.patient_id == bindparam("patient"),
+    _c.user_id == bindparam("user"),
+    _c.outcome == "overridden",
 )
+_LOCKED = select(cards).where(_c.uuid.in_(NAMES)).order_by(_c.uuid).with_for_update()
 
 
 class ServedCard(NamedTuple):
@@ -39,32 +45,39 @@ class Outcome:
     override_reason: str | None = None
 
 
-def overridden_facts(
-    connection: Connection, patient_ids: Collection[str], user_id: str
-) -> set[str]:
-    return {facts for (facts,) in rows_for(connection, _OVERRIDDEN, patient_ids, user=user_id)}
+class NewOutcome(NamedTuple):
+    user_id: str
+    kind: str
+    outcome: str
 
 
-def store_outcomes(database: Database, outcomes: Sequence[Outcome]) -> list[tuple[str, str]]:
+def overridden_facts(connection: Connection, patient_id: str, user_id: str) -> set[str]:
+    return set(connection.scalars(_OVERRIDDEN, {"patient": patient_id, "user": user_id}))
+
+
+def store_outcomes(database: Database, outcomes: Sequence[Outcome]) -> list[NewOutcome]:
     """Keeps each card's latest outcome, so feedback may be repeated or come in any order.
 
-    Returns the kind and outcome of each card whose outcome changed. Unknown cards are passed over.
+    Unknown cards are passed over.
     """
-    query = select(_c.uuid, _c.kind, _c.suggestions, _c.outcome, _c.outcome_at, _c.accepted)
-    query = query.where(_c.uuid.in_(NAMES)).order_by(_c.uuid).with_for_update()
     by_card: dict[str, list[Outcome]] = {}
     for outcome in outcomes:
         by_card.setdefault(outcome.card, []).append(outcome)
-    changed: list[tuple[str, str]] = []
+    changed = []
     with database.writing() as connection:
-        for uuid, kind, offered, held, held_at, accepted in rows_for(connection, query, by_card):
-            taken = {s for outcome in by_card[uuid] for s in outcome.suggestions}
-            taken = taken.intersection(json.loads(offered)).union(json.loads(accepted or "[]"))
-            values: dict[str, object] = {"accepted": json.dumps(sorted(taken))}
-            latest = max(by_card[uuid], key=lambda outcome: (outcome.time, outcome.outcome))
-            if held is None or (latest.time, latest.outcome) > (held_at, held):
+        for card in rows_for(connection, _LOCKED, by_card):
+            given = by_card[card.uuid]
+            taken = {s for each in given for s in each.suggestions} & {
+                *json.loads(card.suggestions)
+            }
+            values: dict[str, object] = {
+                "accepted": json.dumps(sorted(taken.union(json.loads(card.accepted or "[]"))))
+            }
+            latest = max(given, key=lambda each: (each.time, each.outcome))
+            if not card.outcome or (latest.time, latest.outcome) > (card.outcome_at, card.outcome):
                 values |= {"outcome": latest.outcome, "outcome_at": latest.time}
                 values["override_reason"] = latest.override_reason
-                changed += [(kind, latest.outcome)] if latest.outcome != held else []
-            connection.execute(update(cards).where(_c.uuid == uuid).values(values))
+                if latest.outcome != card.outcome:
+                    changed.append(NewOutcome(card.user_id, card.kind, latest.outcome))
+            connection.execute(update(cards).where(_c.uuid == card.uuid).values(values))
     return changed

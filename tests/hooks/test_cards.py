@@ -173,3 +173,22 @@ def test_a_ranking_and_a_forecast_are_audited_without_any_card(with_profile, cha
     ranking, forecast = entry["answer"]["answers"]
     assert ranking["medications"]
     assert 0 < forecast["within_days"]["1"] < 1
+
+
+def test_a_changed_draft_goes_back_whole_and_its_names_and_notes_are_not_kept(
+    start_service, failing_kidneys, tmp_path
+):
+    service, chart = start_service(), failing_kidneys
+    service.feed(chart)
+    draft = chart.draft("gabapentin", 600, "TID", note=[{"text": "Spoke with the daughter"}])
+    draft["subject"]["display"] = "Jane Doe"
+    offered = actions(service.cards(chart.hook("order-sign", [draft])), "renal")
+    (changed,) = [action["resource"] for action in offered if action["type"] == "update"]
+    (dosage,) = changed.pop("dosageInstruction")
+    assert dosage["route"] == draft.pop("dosageInstruction")[0]["route"]
+    assert changed == draft
+
+    (entry,) = service.get("/admin/audit", patient_id=chart.id)["entries"]
+    assert json.dumps(dosage["doseAndRate"]) in json.dumps(entry)
+    stored = b"".join(file.read_bytes() for file in tmp_path.glob("wardcast.db*"))
+    assert (chart.id.encode() in stored, b"Jane" in stored, b"daughter" in stored) == (1, 0, 0)

@@ -1,8 +1,10 @@
 import json
 
 import pytest
+from prometheus_client import REGISTRY
 from sqlalchemy import select
 
+from app.storage.cards import CONSOLE_USER
 from app.storage.tables import cards as cards_table
 from tests.hooks.reading import of_kind
 
@@ -71,3 +73,16 @@ def test_epics_plural_override_reasons_are_read(signing):
 def test_feedback_with_an_unknown_outcome_is_refused_by_field(service):
     reply = service.http.post(FEEDBACK, json={"feedback": [outcome({"uuid": "c"}, "ignored")]})
     assert (reply.status_code, "feedback[0].outcome" in reply.text) == (422, True)
+
+
+@pytest.mark.parametrize(("user", "counted"), [("Practitioner/1", 1), (f"{CONSOLE_USER}-1", 0)])
+def test_the_consoles_feedback_is_stored_and_not_counted(signing, user, counted):
+    def counts():
+        labels = ({"kind": "renal", "outcome": each} for each in ("shown", "overridden"))
+        return [REGISTRY.get_sample_value("wardcast_cards_total", each) or 0 for each in labels]
+
+    (service, renal_cards), before = signing, counts()
+    (card,) = renal_cards(user)
+    service.post(FEEDBACK, {"feedback": [outcome(card, "overridden")]})
+    assert stored(service, card).outcome == "overridden"
+    assert counts() == [count + counted for count in before]

@@ -1,12 +1,15 @@
 """CDS Hooks 2.0."""
 
+from functools import partial
+
 from fastapi import Response
 
 from app.api.client import Client, respond
 from app.api.routing import guarded_router
 from app.api.spec import documented
 from app.cds.discovery import DISCOVERY
-from app.cds.requests import Feedback, HookRequest, read_hook_request
+from app.cds.feedback import Feedback, take_feedback
+from app.cds.requests import HookRequest, read_hook_request
 from app.cds.responses import Cards, Discovery
 from app.fhir.decoding import decode
 from app.storage.keys import Scope
@@ -28,7 +31,8 @@ def _add_service(hook: Hook) -> None:
 
     async def give_feedback(client: Client) -> Response:
         """What the clinician did with cards. It may be batched and repeated."""
-        await client.running.hooks.take_feedback(decode(client.body, Feedback, ""))
+        service, feedback = client.service, decode(client.body, Feedback, "")
+        await service.writers.run(partial(take_feedback, service.database, feedback))
         return respond({})
 
     path = f"/cds-services/{hook}"
