@@ -38,8 +38,8 @@ def open_hospital(environment: Environment, **_: object) -> None:
     options = environment.parsed_options
     if options.host:
         sys.exit("This load writes made-up records, so it runs only against a service of its own")
-    command = [sys.executable, "-m", "benchmarks.serving.hospital", "--model", options.model]
-    command += ["--patients", str(options.patients)]
+    command = [sys.executable, "-m", "benchmarks.serving.locust_target"]
+    command += ["--model", options.model, "--patients", str(options.patients)]
     command += ["--folder", options.folder] if options.folder else []
     # Locust patches threads and sockets in its own process, so the servers are run by another.
     hospital = subprocess.Popen(

@@ -1,1 +1,1 @@
-"""Replicas, Redis and PostgreSQL on loopback, and what holds when they fail."""
+"""What holds when replicas, Redis and PostgreSQL fail under load, and what a hospital needs."""

@@ -9,7 +9,7 @@ import time
 
 from benchmarks.faults import trials
 from benchmarks.faults.hospital import open_hospital
-from benchmarks.faults.processes import NotInstalled
+from benchmarks.servers.processes import NotInstalled
 
 _TRIALS = {
     "faults": (trials.faults, 100),

@@ -16,9 +16,9 @@ from app.storage.database import Database
 from app.storage.tables import resources
 from benchmarks.faults.hospital import Hospital, post_all
 from benchmarks.faults.load import QUESTIONS, Ledger, answer_digest, ask
-from benchmarks.faults.replicas import Replica, admin_key
+from benchmarks.servers.wardcast import Replica
 
-_OF_THE_CALL = ("prediction_id", "version")
+_PER_CALL = ("prediction_id", "version")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Check:
         return "\n      ".join([headline, *self.breaches[:5]])
 
 
-def the_four_checks(hospital: Hospital) -> list[Check]:
+def invariants(hospital: Hospital) -> list[Check]:
     return [
         writes_kept(hospital),
         answers_fresh(hospital.ledger),
@@ -74,11 +74,9 @@ def equal_to_rebuild(hospital: Hospital) -> Check:
     """Against a new service that shares nothing with the replicas, fed from the ledger."""
     ledger, at = hospital.ledger, datetime.now(UTC).isoformat()
     folder = Path(mkdtemp(dir=hospital.folder))
-    url = f"sqlite:///{folder}/clean.db"
     cases = list(product(ledger.patient_ids, QUESTIONS))
     different: list[str] = []
-    with closing(Replica(folder, url, admin_key(url))) as clean:
-        clean.start()
+    with Replica(folder, f"sqlite:///{folder}/clean.db").started() as clean:
         post_all(clean.http, hospital.ward + [r for f in ledger.feeds for r in f.held.values()])
         for patient_id, question in cases:
             expected, *answers = (
@@ -100,7 +98,7 @@ def outcomes_among(ledger: Ledger, claim: str, *allowed: str) -> Check:
 
 def differences(one: Any, other: Any, place: str) -> Iterator[str]:
     if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
-        for name in sorted(one.keys() - _OF_THE_CALL):
+        for name in sorted(one.keys() - _PER_CALL):
             yield from differences(one[name], other[name], f"{place}.{name}")
     elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
         for position, pair in enumerate(zip(one, other, strict=True)):

@@ -8,9 +8,8 @@ import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from random import Random
-from typing import Any
 
-Resource = dict[str, Any]
+from training.sources.fhir import Resource
 
 DRUGS = ("ondansetron", "pantoprazole", "senna", "furosemide", "metoprolol", "atorvastatin")
 _ORDER = re.compile(r'"MedicationRequest/feed([0-9]+)-([0-9]+)"')

@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 import httpx
 import msgspec
 
-from benchmarks.faults.feeds import Resource
 from benchmarks.faults.load import Ledger
-from benchmarks.faults.replicas import Replica, admin_key
-from benchmarks.faults.stores import ClusterNode, Postgres, Redis, form_cluster
+from benchmarks.servers.stores import ClusterNode, Postgres, Redis, form_cluster
+from benchmarks.servers.wardcast import Replica
+from training.sources.fhir import Resource
 from training.sources.simulator import current_ward
 
 _LINES_PER_POST = 2000
@@ -40,8 +40,9 @@ def open_hospital(patients: int, *, cluster: bool = False, replicas: int = 2) ->
             form_cluster(caches)
         else:
             caches = [stack.enter_context(closing(Redis(folder)))]
-        url, key = postgres.url(), admin_key(postgres.url())
-        services = [Replica(folder, url, key, redis_url=caches[0].url) for _ in range(replicas)]
+        services = [
+            Replica(folder, postgres.url(), redis_url=caches[0].url) for _ in range(replicas)
+        ]
         for replica in services:
             stack.enter_context(closing(replica)).launch()
         ward = list(current_ward(datetime.now(UTC), patients, seed=1))

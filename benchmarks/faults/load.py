@@ -16,11 +16,12 @@ import msgspec
 
 from app.fhir.references import digest
 from benchmarks.faults.feeds import Feed, progress_shown
-from benchmarks.faults.replicas import Replica
+from benchmarks.servers.wardcast import Replica
 
 WRITERS = 2
 READERS = 3
 _LONGEST_RUN_SECONDS = 3600
+# The question whose answer lists the active orders, and so shows which writes it has seen.
 _WITNESS = "dose-risk"
 QUESTIONS = (_WITNESS, "predict/medications", "predict/orders", "discharge-risk")
 

@@ -1,23 +1,23 @@
 """What each kind of request costs in CPU time, and what a simulated hospital takes in space."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
 
 from benchmarks.faults.hospital import Hospital, open_hospital
 from benchmarks.faults.load import QUESTIONS, Load, ask
-from benchmarks.faults.processes import Server
-from benchmarks.faults.trials import resident_mebibytes
+from benchmarks.servers.processes import Server
 
 _SAMPLE = 200
 
 
 def cpu_seconds(server: Server) -> float:
+    """With that of children who have ended, as PostgreSQL's do."""
     return float(sum(sum(process.cpu_times()[:4]) for process in server.family()))
 
 
-def report_cost(hospital: Hospital, what: str, calls: list[Callable[[], object]]) -> None:
+def report_cost(hospital: Hospital, what: str, calls: Sequence[Callable[[], object]]) -> None:
     servers = (*hospital.replicas, hospital.postgres, *hospital.redis)
     before = list(map(cpu_seconds, servers))
     for call in calls:
@@ -37,12 +37,13 @@ def report_costs(hospital: Hospital) -> None:
         return [partial(answer, question, patient_id) for patient_id in patient_ids]
 
     print(f"{'CPU ms a request, one at a time':<40}  service postgres    redis")
+    hospital.redis[0].client.flushall()
     report_cost(hospital, "medications, rebuilt", asking("predict/medications", ledger.patient_ids))
     for question in QUESTIONS:
         report_cost(hospital, f"{question}, cached", asking(question, sample))
     feeds = {feed.patient_id: feed for feed in ledger.feeds}
     writes = [partial(load.write, feeds[name], Random(name)) for name in sample]
-    report_cost(hospital, "a write of an order and a result", [*writes])
+    report_cost(hospital, "a write of an order and a result", writes)
     report_cost(hospital, "medications, after a write", asking("predict/medications", sample))
     assert set(ledger.outcomes) == {"200"}, ledger.outcomes
 
@@ -56,7 +57,7 @@ def report_space(hospital: Hospital) -> None:
     print("resources:", size_of("resources"))
     print("audit:", size_of("audit"))
     print("Redis:", hospital.redis[0].client.info("memory")["used_memory_human"])
-    print(f"One worker: {resident_mebibytes(hospital.replicas[0]):.0f} MiB")
+    print(f"One worker: {hospital.replicas[0].resident_bytes() / 2**20:.0f} MiB")
 
 
 def main() -> None:

@@ -11,14 +11,14 @@ from benchmarks.faults import checks
 from benchmarks.faults.checks import Check
 from benchmarks.faults.hospital import Hospital
 from benchmarks.faults.load import Load
-from benchmarks.faults.processes import Server, eventually
-from benchmarks.faults.replicas import Replica, another_version
-from benchmarks.faults.stores import Redis
+from benchmarks.servers.bundles import another_version
+from benchmarks.servers.processes import Server, eventually
+from benchmarks.servers.stores import Redis
+from benchmarks.servers.wardcast import Replica
 
 # On both sides of each timeout: Redis's, the mark of a hung database, a request's, and a lock's.
 PAUSE_SECONDS = (0.5, 3.0, 1.0, 6.0, 0.1, 13.0)
 FLAT_WITHIN = 0.05
-_MEBIBYTE = 2**20
 
 
 def faults(hospital: Hospital, count: int, rest: float) -> list[Check]:
@@ -41,7 +41,7 @@ def faults(hospital: Hospital, count: int, rest: float) -> list[Check]:
     claim = "every refusal is 503 with Retry-After"
     allowed = "200", "503 with Retry-After", "no connection"
     refusals = checks.outcomes_among(hospital.ledger, claim, *allowed)
-    return [*checks.the_four_checks(hospital), refusals]
+    return [*checks.invariants(hospital), refusals]
 
 
 def swaps(hospital: Hospital, count: int, rest: float) -> list[Check]:
@@ -58,7 +58,7 @@ def swaps(hospital: Hospital, count: int, rest: float) -> list[Check]:
     return [
         Check("every model answered", count, unused),
         checks.outcomes_among(hospital.ledger, "no failed request", "200"),
-        *checks.the_four_checks(hospital),
+        *checks.invariants(hospital),
     ]
 
 
@@ -67,16 +67,12 @@ def soak(hospital: Hospital, seconds: int, rest: float) -> list[Check]:
     with Load(hospital.replicas, hospital.ledger, rest).running():
         for _ in track(range(seconds), "Soaking", seconds):
             time.sleep(1)
-            samples.append([resident_mebibytes(replica) for replica in hospital.replicas])
+            samples.append([replica.resident_bytes() / 2**20 for replica in hospital.replicas])
     return [
         flat_memory(list(zip(*samples, strict=True))),
         checks.outcomes_among(hospital.ledger, "no failed request", "200"),
-        *checks.the_four_checks(hospital),
+        *checks.invariants(hospital),
     ]
-
-
-def resident_mebibytes(server: Server) -> float:
-    return float(sum(process.memory_info().rss for process in server.family()) / _MEBIBYTE)
 
 
 def flat_memory(replicas: list[tuple[float, ...]]) -> Check:

@@ -107,7 +107,7 @@ def bundle(resources: Sequence[Resource], kind: str = "collection") -> Resource:
 
 
 def feed(*resources: Resource) -> Call:
-    return post("/fhir", bundle(resources) if len(resources) > 1 else resources[0], "resourceType")
+    return post("/fhir", bundle(resources) if len(resources) > 1 else resources[0])
 
 
 def draft(patient_id: str) -> Resource:

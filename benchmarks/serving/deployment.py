@@ -17,9 +17,9 @@ from sqlalchemy import func, select
 from app.bundle import STARTER, Bundle, locate
 from app.storage.schema import open_database
 from app.storage.tables import audit
-from benchmarks.faults.processes import LOOPBACK, Server, eventually
-from benchmarks.faults.replicas import Replica, admin_key
-from benchmarks.faults.stores import Postgres, Redis
+from benchmarks.servers.processes import LOOPBACK, Server, eventually
+from benchmarks.servers.stores import Postgres, Redis
+from benchmarks.servers.wardcast import Replica
 from benchmarks.serving import calls
 from benchmarks.serving.calls import Call
 from benchmarks.serving.machine import LOAD_CORE, SERVER_CORE, CpuClock, describe_machine, pinned
@@ -71,7 +71,6 @@ class Elapsed(NamedTuple):
 class Deployment:
     folder: Path
     database_url: str
-    key: str
     settings: dict[str, Any]
     redis: Redis
     service: Replica
@@ -99,7 +98,7 @@ def deploy(setup: Setup, *, postgres: bool = False) -> Iterator[Deployment]:
             server.run("ANALYZE")
         else:
             url = ward.copy_of_store(folder)
-        key, redis = admin_key(url), stack.enter_context(closing(Redis(folder)))
+        redis = stack.enter_context(closing(Redis(folder)))
         settings: dict[str, Any] = {
             "database_url": url,
             "redis_url": redis.url,
@@ -107,8 +106,7 @@ def deploy(setup: Setup, *, postgres: bool = False) -> Iterator[Deployment]:
             "model": setup.model,
             "rate_limit": _RATE_LIMIT,
         }
-        service = Replica(folder, key=key, **settings)
-        stack.enter_context(closing(service))
+        service = stack.enter_context(closing(Replica(folder, **settings)))
         started = time.perf_counter()
         with pinned(SERVER_CORE):
             service.launch()
@@ -117,8 +115,8 @@ def deploy(setup: Setup, *, postgres: bool = False) -> Iterator[Deployment]:
         ready = Elapsed(time.perf_counter() - started, clock())
         wait_until_warm(service)
         warm = Elapsed(time.perf_counter() - started, clock())
-        connection = stack.enter_context(closing(Connection(service.port, key)))
-        yield Deployment(folder, url, key, settings, redis, service, connection, ready, warm)
+        connection = stack.enter_context(closing(Connection(service.port, service.key)))
+        yield Deployment(folder, url, settings, redis, service, connection, ready, warm)
 
 
 def wait_until_warm(service: Server) -> None:

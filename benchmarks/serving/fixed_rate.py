@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from httptools import HttpResponseParser
 
-from benchmarks.faults.processes import LOOPBACK
+from benchmarks.servers.processes import LOOPBACK
 from benchmarks.serving.calls import Call
 from benchmarks.serving.peak import Traffic
 

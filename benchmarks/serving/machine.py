@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.faults.processes import Server
+from benchmarks.servers.processes import Server
 
 _CORES = sorted(os.sched_getaffinity(0))
 LOAD_CORE, SERVER_CORE = _CORES[0], _CORES[-1]

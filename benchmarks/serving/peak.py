@@ -11,8 +11,7 @@ from random import Random
 from tempfile import NamedTemporaryFile
 from uuid import uuid4
 
-from benchmarks.faults.processes import LOOPBACK, Server
-from benchmarks.faults.stores import program
+from benchmarks.servers.processes import LOOPBACK, Server, program
 from benchmarks.serving.calls import Call, WrongAnswer
 from benchmarks.serving.machine import CpuClock
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.faults.processes import environment
-from benchmarks.faults.replicas import WARDCAST
+from benchmarks.servers.processes import environment
+from benchmarks.servers.wardcast import WARDCAST
 from benchmarks.serving.histories import is_adult
 from training.sources.simulator import current_ward
 from training.sources.simulator.profile import CODE_MAP, ORIGIN
@@ -64,7 +64,7 @@ class Ward:
         return f"sqlite:///{shutil.copy(self.folder / 'ward.db', folder)}"
 
     def load_into(self, database_url: str) -> None:
-        command = [*WARDCAST, "load", str(self.folder / "ward.ndjson")]
+        command = [str(WARDCAST), "load", str(self.folder / "ward.ndjson")]
         env = environment(database_url=database_url, site=self.site)
         loaded = subprocess.run(command, env=env, capture_output=True, text=True, timeout=3600)
         if loaded.returncode:

@@ -13,7 +13,7 @@ from benchmarks.serving.agreement import require_same_ranking
 from benchmarks.serving.calls import WrongAnswer
 from benchmarks.serving.day import ACTIVITIES, hospital_day
 from benchmarks.serving.histories import many_stays, one_long_stay
-from benchmarks.serving.tables import Target
+from benchmarks.tables import Target
 
 NOW = datetime(2026, 3, 2, 15, tzinfo=UTC)
 ROOT = Path(__file__).parents[2]

@@ -1,9 +1,7 @@
-import subprocess
-
 import pytest
 
+from benchmarks.servers.wardcast import Replica, Wardcast
 from tests.console.browsing import CHROMIUM, chromium
-from tests.console.servers import WARDCAST, serving, store_in
 
 
 # For one module at a time: Playwright holds the thread's event loop, which other tests need.
@@ -17,7 +15,7 @@ def browser():
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("demo"), "demo", "--patients", "6") as server:
+    with Wardcast(tmp_path_factory.mktemp("demo"), "demo", "--patients", 6).started() as server:
         yield server
 
 
@@ -25,16 +23,8 @@ def demo(tmp_path_factory):
 def hospital(tmp_path_factory):
     """A service that wants a key. Its `http` has an admin's."""
     folder = tmp_path_factory.mktemp("hospital")
-    create = [*WARDCAST, "keys", "create", "console", "--scope", "admin"]
-    key = subprocess.check_output(create, env=store_in(folder), text=True).strip()
-    with serving(folder, "serve", "--model", "starter") as server:
-        server.http.headers["Authorization"] = f"Bearer {key}"
+    with Replica(folder, f"sqlite:///{folder}/wardcast.db").started() as server:
         yield server
-
-
-@pytest.fixture
-def key(hospital):
-    return hospital.http.headers["Authorization"].removeprefix("Bearer ")
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.servers.wardcast import Wardcast
 from tests.console.browsing import chromium, press, settle, visit
-from tests.console.servers import serving
 
 PICTURE = Path(__file__).parents[2] / "docs" / "images" / "console.png"
 
@@ -12,7 +12,7 @@ PICTURE = Path(__file__).parents[2] / "docs" / "images" / "console.png"
 def main():
     with (
         TemporaryDirectory() as folder,
-        serving(Path(folder), "demo", "--patients", "3") as demo,
+        Wardcast(Path(folder), "demo", "--patients", 3).started() as demo,
         chromium() as browser,
     ):
         page = browser.new_page(

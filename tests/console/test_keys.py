@@ -1,18 +1,21 @@
 from playwright.sync_api import expect
 
 from tests.console.browsing import draft, enter_key, override, press, settle, visit
+from tests.console.stored import feed, feedback, ordered
 
 
-def test_the_key_is_asked_for_and_kept_only_in_memory(page, hospital, key, requests):
+def test_the_key_is_asked_for_and_kept_only_in_memory(page, hospital, requests):
     visit(page, hospital, "model")
     expect(page.get_by_label("API key")).to_be_focused()
-    enter_key(page, key[:-4] + "nope")
+    enter_key(page, hospital.key[:-4] + "nope")
     expect(page.get_by_role("alert")).to_have_text("The service did not accept that key.")
 
-    enter_key(page, f" {key} ")
+    enter_key(page, f" {hospital.key} ")
     expect(page.get_by_role("heading", name="Source attributes")).to_be_visible()
     expect(page.get_by_label("Intended use")).to_contain_text("runs a demonstration model")
-    assert not any(key in url for url in (page.url, *(request.url for request in requests)))
+    assert not any(
+        hospital.key in url for url in (page.url, *(request.url for request in requests))
+    )
     assert page.context.storage_state(indexed_db=True) == {"cookies": [], "origins": []}
     assert page.evaluate("sessionStorage.length") == 0
 
@@ -20,15 +23,15 @@ def test_the_key_is_asked_for_and_kept_only_in_memory(page, hospital, key, reque
     expect(page.get_by_label("API key")).to_have_value("")
 
 
-def test_forgetting_the_key_or_losing_it_clears_the_screen(page, hospital, key, chart):
-    hospital.feed(chart)
+def test_forgetting_the_key_or_losing_it_clears_the_screen(page, hospital, chart):
+    feed(hospital, chart)
     visit(page, hospital, "patient", chart.id)
-    enter_key(page, key)
+    enter_key(page, hospital.key)
     expect(page.get_by_role("heading", name=chart.id)).to_be_visible()
     press(page, "Forget the key")
     expect(page.locator("body")).not_to_contain_text(chart.id)
 
-    enter_key(page, key)
+    enter_key(page, hospital.key)
     expect(page.get_by_role("heading", name=chart.id)).to_be_visible()
     page.route("**/predict/*", lambda route: route.fulfill(status=401, json={}))
     page.get_by_role("link", name="Order entry").click()
@@ -37,11 +40,11 @@ def test_forgetting_the_key_or_losing_it_clears_the_screen(page, hospital, key, 
 
 
 def test_even_an_admins_key_signs_nothing_and_sends_no_feedback(
-    page, hospital, key, in_kidney_failure, requests
+    page, hospital, in_kidney_failure, requests
 ):
-    hospital.feed(in_kidney_failure)
+    feed(hospital, in_kidney_failure)
     visit(page, hospital, "orders", in_kidney_failure.id)
-    enter_key(page, key)
+    enter_key(page, hospital.key)
     expect(page.get_by_text("Rehearsal.")).to_be_visible()
     draft(page, "Metformin")
     press(page, "Check as if signing")
@@ -57,18 +60,18 @@ def test_even_an_admins_key_signs_nothing_and_sends_no_feedback(
     expect(page.get_by_text("Nothing was signed.")).to_be_visible()
     settle(page)
     assert [r.url for r in requests if r.url.endswith(("/fhir", "/feedback"))] == []
-    assert hospital.ordered(in_kidney_failure.id) == hospital.feedback(in_kidney_failure.id) == []
+    assert ordered(hospital, in_kidney_failure.id) == feedback(hospital, in_kidney_failure.id) == []
 
 
-def test_a_page_that_takes_a_hospital_for_the_demo_still_cannot_write(page, hospital, key, chart):
+def test_a_page_that_takes_a_hospital_for_the_demo_still_cannot_write(page, hospital, chart):
     chart.creatinine(0.8, hour=40)
-    hospital.feed(chart)
+    feed(hospital, chart)
     visit(page, hospital, "model")
-    enter_key(page, key)
+    enter_key(page, hospital.key)
     expect(page.get_by_role("heading", name="Model card")).to_be_visible()
     page.evaluate("import('/console/scripts/session.js').then(m => { m.session.isDemo = true })")
     page.evaluate(f"location.hash = 'page=orders&patient={chart.id}'")
     draft(page, "Docusate", 100, "Every 12 h")
     press(page, "Sign orders")
     expect(page.get_by_label("API key")).to_be_visible()
-    assert hospital.ordered(chart.id) == []
+    assert ordered(hospital, chart.id) == []

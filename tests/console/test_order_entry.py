@@ -9,6 +9,7 @@ from app.cds.suggestions import SuggestionWriter
 from app.tasks.advice import Advice, OpenOrderSet
 from app.terminology.site import Site
 from tests.console.browsing import draft, override, panel, press, settle, visit
+from tests.console.stored import feed, feedback, ordered
 from tests.support.conformance import assert_valid_fhir
 
 
@@ -46,12 +47,12 @@ def test_from_the_ward_board_through_a_dose_warning_to_recorded_feedback(page, d
     expect(page.get_by_role("button", name="Sign anyway")).to_be_disabled()
     override(warning, "Aware, and will monitor")
     expect(warning).to_contain_text("Feedback recorded")
-    assert demo.feedback("demo-2") == [("order-sign", "renal", "overridden", "will-monitor")]
-    assert "metformin|oral" not in demo.ordered("demo-2")
+    assert feedback(demo, "demo-2") == [("order-sign", "renal", "overridden", "will-monitor")]
+    assert "metformin|oral" not in ordered(demo, "demo-2")
 
     sign_despite_any_card(page)
     expect(panel(page, "Latest orders").get_by_role("listitem").first).to_contain_text("Metformin")
-    assert demo.ordered("demo-2").count("metformin|oral") == 1
+    assert ordered(demo, "demo-2").count("metformin|oral") == 1
     [written] = [r.post_data_json for r in requests if r.url.endswith("/fhir")]
     assert_valid_fhir(written)
     naming = [r for r in requests if "demo-2" in r.url + r.headers.get("referer", "")]
@@ -60,7 +61,7 @@ def test_from_the_ward_board_through_a_dose_warning_to_recorded_feedback(page, d
 
 
 def test_accepting_the_warning_or_leaving_it_signs_nothing(page, demo, in_kidney_failure):
-    demo.feed(in_kidney_failure)
+    feed(demo, in_kidney_failure)
     visit(page, demo, "orders", in_kidney_failure.id)
     draft(page, "Glucophage", 500, "Every 12 h")
     press(page, "Sign orders")
@@ -71,12 +72,12 @@ def test_accepting_the_warning_or_leaving_it_signs_nothing(page, demo, in_kidney
     press(page, "Sign orders")
     press(warning_about(page, "metformin"), "Remove")
     expect(panel(page, "Unsigned orders")).to_contain_text("No drafts")
-    assert demo.feedback(in_kidney_failure.id) == [("order-sign", "renal", "accepted", None)]
-    assert demo.ordered(in_kidney_failure.id) == []
+    assert feedback(demo, in_kidney_failure.id) == [("order-sign", "renal", "accepted", None)]
+    assert ordered(demo, in_kidney_failure.id) == []
 
 
 def test_an_accepted_dose_replaces_the_drafts_and_is_the_one_signed(page, demo, in_kidney_failure):
-    demo.feed(in_kidney_failure)
+    feed(demo, in_kidney_failure)
     visit(page, demo, "orders", in_kidney_failure.id)
     draft(page, "Famotidine", 40, "Every 12 h")
     change = panel(page, "Decision support").get_by_role("button", name="Change Famotidine")
@@ -85,13 +86,13 @@ def test_an_accepted_dose_replaces_the_drafts_and_is_the_one_signed(page, demo, 
     expect(page.get_by_label("Dose of Famotidine")).to_have_value(mg)
     press(page, "Sign orders")
     expect(page.get_by_text("Signed 1 order.")).to_be_visible()
-    assert demo.ordered(in_kidney_failure.id) == ["famotidine|oral"]
+    assert ordered(demo, in_kidney_failure.id) == ["famotidine|oral"]
     check = demo.http.get(f"/patients/{in_kidney_failure.id}/dose-risk").json()
     assert (check["flags"], check["not_checked"]) == ([], [])
 
 
 def test_a_drug_that_could_not_be_checked_is_said_so_before_signing(page, demo, in_kidney_failure):
-    demo.feed(in_kidney_failure)
+    feed(demo, in_kidney_failure)
     visit(page, demo, "orders", in_kidney_failure.id)
     draft(page, "Zzyzxamine")
     press(page, "Sign orders")
@@ -105,7 +106,7 @@ def test_signing_ranked_orders_stores_their_codes_and_moves_the_rankings(page, d
     drugs = demo.http.post("/predict/medications", json={"patient_id": "demo-1"}).json()
     orders = demo.http.post("/predict/orders", json=query).json()
     drug = next(d for d in drugs["medications"] if not d["already_active"])
-    order, stored = orders["orders"][0], demo.ordered("demo-1")
+    order, stored = orders["orders"][0], ordered(demo, "demo-1")
     before = ranked(page, "Likely medications").all_inner_texts()
 
     press(panel(page, "Likely medications"), f"Add {drug['display']}")
@@ -115,7 +116,7 @@ def test_signing_ranked_orders_stores_their_codes_and_moves_the_rankings(page, d
     sign_despite_any_card(page)
     settle(page)
 
-    assert sorted(demo.ordered("demo-1")) == sorted([*stored, drug["code"], order["code"]])
+    assert sorted(ordered(demo, "demo-1")) == sorted([*stored, drug["code"], order["code"]])
     assert ranked(page, "Likely medications").all_inner_texts() != before
 
 
@@ -137,7 +138,7 @@ def test_an_accepted_suggestion_becomes_a_draft(page, demo):
     name = offer.inner_text().removeprefix("Order ")
     offer.click()
     expect(page.locator(".drafts b")).to_have_text(["Docusate (oral)", name])
-    [(hook, _, outcome, _)] = demo.feedback("demo-5")
+    [(hook, _, outcome, _)] = feedback(demo, "demo-5")
     assert (hook, outcome) == ("order-select", "accepted")
 
 
@@ -162,7 +163,7 @@ def test_a_suggested_order_set_is_opened_and_not_ordered(page, demo):
 
 
 def test_nothing_is_signed_or_overridden_when_its_call_fails(page, demo, in_kidney_failure):
-    demo.feed(in_kidney_failure)
+    feed(demo, in_kidney_failure)
     visit(page, demo, "orders", in_kidney_failure.id)
     draft(page, "Metformin")
     page.route("**/order-sign", lambda route: route.abort(), times=1)
@@ -174,11 +175,11 @@ def test_nothing_is_signed_or_overridden_when_its_call_fails(page, demo, in_kidn
     override(warning_about(page, "metformin"), "Aware, and will monitor")
     expect(page.get_by_text("The feedback was not recorded")).to_be_visible()
     expect(page.get_by_role("button", name="Sign anyway")).to_be_disabled()
-    assert demo.ordered(in_kidney_failure.id) == []
+    assert ordered(demo, in_kidney_failure.id) == []
 
 
 def test_a_draft_removed_during_the_check_is_not_signed(page, demo, in_kidney_failure):
-    demo.feed(in_kidney_failure)
+    feed(demo, in_kidney_failure)
     visit(page, demo, "orders", in_kidney_failure.id)
     draft(page, "Metformin")
     held = []
@@ -190,7 +191,7 @@ def test_a_draft_removed_during_the_check_is_not_signed(page, demo, in_kidney_fa
     override(warning_about(page, "metformin"), "Aware, and will monitor")
     press(page, "Sign anyway")
     expect(page.get_by_text("A draft changed while it was being checked.")).to_be_visible()
-    assert demo.ordered(in_kidney_failure.id) == []
+    assert ordered(demo, in_kidney_failure.id) == []
 
 
 def test_signing_again_after_a_lost_reply_orders_once(page, demo, chart):
@@ -199,7 +200,7 @@ def test_signing_again_after_a_lost_reply_orders_once(page, demo, chart):
         route.abort()
 
     chart.creatinine(0.8, hour=40)
-    demo.feed(chart)
+    feed(demo, chart)
     visit(page, demo, "orders", chart.id)
     draft(page, "Docusate", 100, "Every 12 h")
     page.route("**/fhir", lose_the_reply, times=1)
@@ -207,7 +208,7 @@ def test_signing_again_after_a_lost_reply_orders_once(page, demo, chart):
     expect(page.get_by_text("Signing did not finish")).to_be_visible()
     press(page, "Sign orders")
     expect(page.get_by_text("Signed 1 order.")).to_be_visible()
-    assert demo.ordered(chart.id) == ["docusate|oral"]
+    assert ordered(demo, chart.id) == ["docusate|oral"]
 
 
 def test_drafts_do_not_follow_to_another_patient(page, demo):
@@ -231,7 +232,7 @@ def test_the_whole_walk_works_by_keyboard(page, demo, in_kidney_failure, request
         tab_to(target)
         page.keyboard.press("Enter")
 
-    demo.feed(in_kidney_failure)
+    feed(demo, in_kidney_failure)
     page.goto(demo.url)
     enter_on(page.get_by_role("link", name=in_kidney_failure.id, exact=True))
     enter_on(page.get_by_role("link", name="Order entry"))
@@ -248,4 +249,4 @@ def test_the_whole_walk_works_by_keyboard(page, demo, in_kidney_failure, request
     expect(warning).to_contain_text("Feedback recorded")
     enter_on(page.get_by_role("button", name="Sign anyway"))
     expect(page.locator(":focus")).to_contain_text("Signed 1 order.")
-    assert demo.ordered(in_kidney_failure.id) == ["metformin|oral"]
+    assert ordered(demo, in_kidney_failure.id) == ["metformin|oral"]

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from app.cds import markdown
 from app.tasks.advice import Passage
 from tests.console.browsing import draft, panel, press, settle, visit
+from tests.console.stored import feed
 from tests.support.charts import Chart
 
 LONG_AGO = "2000-01-01T00:00:00Z"
@@ -64,7 +65,7 @@ def test_the_kidney_plot_has_each_result_of_this_stay(page, demo):
     chart.creatinine(5.0, hour=-1990)
     chart.creatinine(1.0, hour=2)
     chart.creatinine(2.0, hour=26)
-    demo.feed(chart)
+    feed(demo, chart)
     visit(page, demo, "patient", chart.id)
     expect(page.locator(".banner")).to_contain_text("60 years · Male · Medicine · Day 3")
     # CKD-EPI 2021: 142 x (creatinine / 0.9) ^ -1.2 x 0.9938 ^ 60.
@@ -74,7 +75,7 @@ def test_the_kidney_plot_has_each_result_of_this_stay(page, demo):
 
 def test_a_patient_who_has_left_keeps_their_plots(page, demo, in_kidney_failure):
     in_kidney_failure.discharge(44)
-    demo.feed(in_kidney_failure)
+    feed(demo, in_kidney_failure)
     visit(page, demo, "patient", in_kidney_failure.id)
     expect(page.locator(".banner")).to_contain_text("70 years · Female · Left ")
     forecast = panel(page, "Discharge forecast")
@@ -100,7 +101,7 @@ def test_the_timeline_is_latest_first_filtered_and_paged(page, demo, chart):
     for hour in range(30):
         chart.potassium(3 + hour / 100, hour=hour)
     chart.order("docusate", hour=31)
-    demo.feed(chart)
+    feed(demo, chart)
     page.route(
         "**/timeline?*",
         lambda route: route.continue_(url=route.request.url.replace("limit=100000", "limit=7")),
@@ -118,7 +119,7 @@ def test_the_timeline_is_latest_first_filtered_and_paged(page, demo, chart):
 
 def test_what_is_unknown_is_said(page, demo):
     chart = Chart(admitted=False)
-    demo.feed(chart)
+    feed(demo, chart)
     visit(page, demo, "patient", chart.id)
     expect(page.locator(".allergies")).to_contain_text("Not on record")
     expect(panel(page, "Discharge forecast")).to_contain_text("not in hospital")
@@ -156,7 +157,7 @@ def test_record_text_stays_text_on_every_page(page, demo):
     chart.allergy(HOSTILE)
     chart.order(HOSTILE)
     chart.result("1-1", 1, HOSTILE)
-    demo.feed(chart)
+    feed(demo, chart)
     for name, place in [("ward", "main"), ("patient", ".timeline"), ("orders", ".banner")]:
         visit(page, demo, name, chart.id)
         expect(page.locator(place)).to_contain_text(HOSTILE)

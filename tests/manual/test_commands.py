@@ -58,9 +58,9 @@ def test_every_wardcast_command_and_option_exists():
 
 
 def test_every_curl_line_gets_an_answer_from_the_demo(tmp_path):
-    with running_demo(tmp_path) as (url, printed):
-        lines = [c.replace(DEMO, url) for page in PAGES for c in commands(page) if _asks_demo(c)]
-        for line in [printed, *lines]:
+    with running_demo(tmp_path) as (demo, printed):
+        lines = [line for page in PAGES for line in commands(page) if _asks_demo(line)]
+        for line in [printed, *(line.replace(DEMO, demo.url) for line in lines)]:
             answer = json.loads(shell(line.replace("curl ", "curl --fail-with-body ", 1), ROOT))
             assert answer.get("unavailable") is None, line
             assert answer.get("cards") != [], line

@@ -3,12 +3,11 @@
 import json
 import sys
 import zipfile
-from contextlib import closing
 
-import httpx
 import pytest
 
-from tests.support.commands import ROOT, running_demo, serving, shell
+from benchmarks.servers.wardcast import Wardcast
+from tests.support.commands import ROOT, running_demo, shell
 
 pytestmark = pytest.mark.slow
 
@@ -21,9 +20,9 @@ def new_environment(folder):
 
 
 def assert_the_demo_works(folder, bin_folder):
-    with running_demo(folder, bin_folder) as (url, curl):
+    with running_demo(folder, bin_folder) as (demo, curl):
         assert len(json.loads(shell(curl, folder))["medications"]) == 3
-        assert [httpx.get(url + path).status_code for path in ("/", "/docs")] == [200, 200]
+        assert [demo.http.get(path).status_code for path in ("/", "/docs")] == [200, 200]
 
 
 def test_the_wheel_serves_without_torch_and_trains_with_the_extra(tmp_path):
@@ -44,13 +43,13 @@ def test_the_wheel_serves_without_torch_and_trains_with_the_extra(tmp_path):
     shell(f"{INSTALL} '{wheel}[train]'", tmp_path, bin_folder)
     shell(f"{train} && wardcast load hospital", tmp_path, bin_folder)
     key = shell("wardcast keys create test --scope predict", tmp_path, bin_folder).strip()
-    with serving("model", tmp_path, bin_folder) as url:
-        http = httpx.Client(base_url=url, headers={"Authorization": f"Bearer {key}"})
-        with closing(http):
-            at = http.get("/patients/sim-1/timeline").json()["stay"]["admitted_at"]
-            answer = http.post(
-                "/predict/medications", json={"patient_id": "sim-1", "at": at}
-            ).json()
+    settings = {"model": tmp_path / "model", "database_url": f"sqlite:///{tmp_path}/wardcast.db"}
+    service = Wardcast(tmp_path, "serve", program=bin_folder / "wardcast", **settings)
+    with service.started():
+        http = service.http
+        http.headers["Authorization"] = f"Bearer {key}"
+        at = http.get("/patients/sim-1/timeline").json()["stay"]["admitted_at"]
+        answer = http.post("/predict/medications", json={"patient_id": "sim-1", "at": at}).json()
     assert (len(answer["medications"]), answer["model"]["simulated"]) == (10, True)
 
 

@@ -5,9 +5,9 @@ from uuid import uuid4
 
 import pytest
 
-from benchmarks.faults.processes import NotInstalled
-from benchmarks.faults.replicas import Replica, admin_key
-from benchmarks.faults.stores import Postgres, Redis, program
+from benchmarks.servers.processes import NotInstalled, program
+from benchmarks.servers.stores import Postgres, Redis
+from benchmarks.servers.wardcast import Replica
 
 
 def _need(*names):
@@ -71,8 +71,7 @@ def serve(tmp_path, sqlite_url, cleanup):
     """Starts `wardcast serve` as a process of its own."""
 
     def start(*arguments, database_url=sqlite_url, **settings):
-        key = admin_key(database_url)
-        replica = cleanup(Replica(tmp_path, database_url, key, arguments, **settings))
+        replica = cleanup(Replica(tmp_path, database_url, *arguments, **settings))
         replica.start()
         return replica
 

@@ -9,8 +9,7 @@ import pytest
 from app.errors import Unavailable
 from app.storage import pulse
 from app.storage.schema import open_database
-from benchmarks.faults.processes import eventually
-from benchmarks.faults.stores import program
+from benchmarks.servers.processes import eventually, program
 from tests.production.calls import (
     add_creatinine,
     admit,

@@ -10,9 +10,8 @@ from app.state.states import cache_keys
 from app.storage import audit, erasure
 from app.storage.audit import AuditRow
 from app.storage.cards import ServedCard
-from benchmarks.faults.processes import eventually
-from benchmarks.faults.replicas import another_version
-from benchmarks.faults.stores import program
+from benchmarks.servers.bundles import another_version
+from benchmarks.servers.processes import eventually, program
 from tests.production.calls import admit, creatinine_of, feed, risk, state_keys
 from tests.support.charts import Chart
 

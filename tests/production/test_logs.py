@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmarks.faults.processes import LOOPBACK, eventually
+from benchmarks.servers.processes import LOOPBACK, eventually
 from tests.production.calls import admit, feed, log_of, risk
 from tests.support.charts import Chart
 
@@ -87,4 +87,4 @@ def test_no_path_logs_patient_data_or_a_credential(
     assert [logged[response.headers["x-request-id"]] for response in responses] == statuses
     for text in (replica.log.read_text(), exposition, *(r.text for r in responses[-3:])):
         assert MARK not in text
-        assert http.headers["Authorization"].split()[1] not in text
+        assert replica.key not in text

@@ -9,8 +9,8 @@ import pytest
 from app.bundle import checksum
 from app.errors import InvalidInput, Unavailable
 from app.service import models, upkeep
-from benchmarks.faults.processes import eventually
-from benchmarks.faults.replicas import another_version
+from benchmarks.servers.bundles import another_version
+from benchmarks.servers.processes import eventually
 from tests.production.calls import admit, creatinine_of, metric, readiness, risk, state_keys
 
 

@@ -11,8 +11,9 @@ import httpx
 import psycopg
 import pytest
 
-from benchmarks.faults.processes import environment, eventually, has_ended
-from benchmarks.faults.replicas import WARDCAST, another_version
+from benchmarks.servers.bundles import another_version
+from benchmarks.servers.processes import environment, eventually, has_ended
+from benchmarks.servers.wardcast import WARDCAST
 from tests.production.calls import (
     add_creatinine,
     admit,
@@ -175,7 +176,7 @@ def test_full_disk_under_sqlite_and_the_log(serve, chart):
 
 @pytest.mark.parametrize("workers", ["1", "2"])
 def test_start_that_must_fail_says_why_in_one_line(sqlite_url, tmp_path, workers):
-    command = [*WARDCAST, "serve", "--port", "0", "--workers", workers]
+    command = [WARDCAST, "serve", "--port", "0", "--workers", workers]
     env = environment(database_url=sqlite_url, model=tmp_path / "nothing")
     ended = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
     assert ended.returncode == 1

@@ -2,8 +2,8 @@ import pytest
 
 from app.errors import InvalidInput
 from app.state.caches import open_cache
-from benchmarks.faults.processes import eventually
-from benchmarks.faults.stores import ClusterNode, Redis, form_cluster
+from benchmarks.servers.processes import eventually
+from benchmarks.servers.stores import ClusterNode, Redis, form_cluster
 from tests.production.calls import (
     add_creatinine,
     admit,

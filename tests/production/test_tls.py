@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from app.cli.main import cli
 from app.errors import InvalidInput
-from benchmarks.faults.processes import LOOPBACK, eventually
+from benchmarks.servers.processes import LOOPBACK, eventually
 from tests.production.calls import log_of
 
 
@@ -44,7 +44,7 @@ def test_only_known_clients_get_through_and_only_known_proxies_are_believed(serv
     server, ehr, stranger = (self_signed(tmp_path / f"{name}.pem") for name in "abc")
     tls = "--tls-cert", server, "--tls-key", server, "--tls-client-ca", ehr
     replica = serve(*tls, "--trusted-proxies", LOOPBACK, tls=client_context(server, ehr))
-    url = str(replica.http.base_url.join("/health/live"))
+    url = f"{replica.url}/health/live"
     for context in (client_context(server), client_context(server, stranger)):
         with pytest.raises(httpx.TransportError):
             httpx.get(url, verify=context, trust_env=False)

@@ -36,7 +36,7 @@ def test_swaps_pass_and_each_check_catches_its_fault(postgres_installed, redis_i
         load.read("dose-risk", feed.patient_id, rng)
         run(f"DELETE FROM resources WHERE key = 'Observation/feed0-{feed.acknowledged}'")
         run("UPDATE audit SET answer = '{}' WHERE id = (SELECT max(id) FROM audit)")
-        lost, stale, unaudited, different = checks.the_four_checks(hospital)
+        lost, stale, unaudited, different = checks.invariants(hospital)
         assert [len(check.breaches) for check in (lost, stale, unaudited)] == [1, 1, 1]
         assert {breach.split()[0] for breach in different.breaches} == {feed.patient_id}
 

@@ -1,4 +1,4 @@
-"""What the tests are given by the environment."""
+"""The shared servers and data that the environment names."""
 
 import os
 import uuid

@@ -12,11 +12,11 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from benchmarks.faults.processes import NotInstalled, Server, environment, free_port
+from benchmarks.servers.processes import NotInstalled, Server, environment, free_port
 from benchmarks.serving import calls
 from benchmarks.serving.calls import Call, post
 from benchmarks.serving.deployment import Connection, Deployment, Setup
-from benchmarks.serving.tables import Target
+from benchmarks.tables import Target
 
 _ROOT = Path(__file__).parents[3]
 _MOSEC, _MLSERVER = "mosec==0.9.8", "mlserver==1.7.0"
@@ -111,7 +111,7 @@ class PeerServer(Server):
         self, peer: Peer, setting: str, python: Path, setup: Setup, deployment: Deployment
     ) -> None:
         self.peer, self.setting, self.port = peer, setting, free_port()
-        self._key, self._probe = deployment.key, calls.medications(setup.ward.adults[0])
+        self._key, self._probe = deployment.service.key, calls.medications(setup.ward.adults[0])
         folder = Path(mkdtemp(dir=deployment.folder))
         env = environment(**deployment.settings) | {"PYTHONPATH": str(_ROOT), "TMPDIR": str(folder)}
         command = [python, "-m", f"{__package__}.{peer.module}", self.port, *peer.settings[setting]]

@@ -17,13 +17,13 @@ from app.state.states import Moment
 from app.storage.reads import Snapshot, list_patients, read_revisions
 from app.tasks.medications import MedicationsTask
 from app.timeline.events import Event
-from benchmarks.faults.processes import LOOPBACK
-from benchmarks.serving.peers.desk import Desk, read_query
+from benchmarks.servers.processes import LOOPBACK
+from benchmarks.serving.peers.scorer import Scorer, read_query
 
 _EVENTS = msgspec.msgpack.Decoder(list[Event])
 
 
-class ReplayingDesk(Desk):
+class ReplayingScorer(Scorer):
     def __init__(self, keep_events: bool) -> None:
         super().__init__()
         self._keep_events = keep_events
@@ -51,11 +51,11 @@ class ReplayingDesk(Desk):
 
 
 def main(port: str, source: str) -> None:
-    app, desk = FastAPI(), ReplayingDesk(keep_events=source == "redis")
+    app, scorer = FastAPI(), ReplayingScorer(keep_events=source == "redis")
 
     @app.post("/inference")
     async def predict(request: Request) -> Response:
-        (answer,) = desk.answer([read_query(await request.body())])
+        (answer,) = scorer.answer([read_query(await request.body())])
         return Response(answer, media_type="application/json")
 
     uvicorn.run(app, host=LOOPBACK, port=int(port), access_log=False, log_level="warning")

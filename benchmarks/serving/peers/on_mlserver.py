@@ -9,17 +9,17 @@ import uvloop
 from mlserver import MLModel, MLServer, ModelSettings, Settings  # type: ignore[import-not-found]
 from mlserver.types import InferenceRequest, InferenceResponse, ResponseOutput  # type: ignore[import-not-found]
 
-from benchmarks.faults.processes import LOOPBACK, free_port
-from benchmarks.serving.peers.desk import Desk, read_query
+from benchmarks.servers.processes import LOOPBACK, free_port
+from benchmarks.serving.peers.scorer import Scorer, read_query
 
 
 class Medications(MLModel):  # type: ignore[misc]
     async def load(self) -> bool:
-        self._desk = Desk()
+        self._scorer = Scorer()
         return True
 
     async def predict(self, payload: InferenceRequest) -> InferenceResponse:
-        answers = self._desk.answer([read_query(text) for text in payload.inputs[0].data.root])
+        answers = self._scorer.answer([read_query(text) for text in payload.inputs[0].data.root])
         data = [answer.decode() for answer in answers]
         output = ResponseOutput(name="answer", shape=[len(data)], datatype="BYTES", data=data)
         return InferenceResponse(model_name=self.name, outputs=[output])

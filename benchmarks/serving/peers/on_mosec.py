@@ -23,20 +23,20 @@ from app.cds.calls import Hooks
 from app.logs import configure_logs
 from app.service.service import Service
 from app.settings import read_settings
-from benchmarks.faults.processes import LOOPBACK
-from benchmarks.serving.peers.desk import Desk, Query, read_query, tune_interpreter
+from benchmarks.servers.processes import LOOPBACK
+from benchmarks.serving.peers.scorer import Query, Scorer, read_query, tune_interpreter
 
 
 class Medications(Worker):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
-        self._desk = Desk()
+        self._scorer = Scorer()
 
     def deserialize(self, data: bytes) -> Query:
         return read_query(data)
 
     def forward(self, data: list[Query]) -> list[bytes]:
-        return self._desk.answer(data)
+        return self._scorer.answer(data)
 
     def serialize(self, data: bytes) -> bytes:
         return data

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from app.storage.keys import KEY_PREFIX
-from benchmarks.faults.processes import NotInstalled
+from benchmarks.servers.processes import NotInstalled
 from benchmarks.serving import calls
 from benchmarks.serving.agreement import require_same_ranking
 from benchmarks.serving.calls import SERIAL, Call, WrongAnswer
@@ -16,7 +16,7 @@ from benchmarks.serving.deployment import Deployment, Setup, wait_until_warm
 from benchmarks.serving.machine import SERVER_CORE, pinned
 from benchmarks.serving.peak import Peak, Traffic
 from benchmarks.serving.peers.lineup import Peer, PeerServer, install
-from benchmarks.serving.tables import cell, print_table
+from benchmarks.tables import cell, print_table
 
 _COMPARED = 50
 _HEADER = ["Server", "Setting", "Calls/s", "CPU ms a call", "p50 ms", "p99 ms"]
@@ -41,7 +41,7 @@ class Race:
             print_table(f"{title}: settings tried", _HEADER, trials)
             self._compare_answers(best)
             service = self.deployment.service
-            ours = Traffic(service, service.port, self.deployment.key, self.calls, self.expected)
+            ours = Traffic(service, service.port, service.key, self.calls, self.expected)
             ours.peak(1, self.connections)
             own, *others = self._take_turns([ours, *map(self._traffic, best)])
             self._compare_answers(best)
@@ -81,17 +81,16 @@ class Race:
         best.append(max(rates, key=rates.__getitem__))
 
     def _traffic(self, server: PeerServer) -> Traffic:
-        key = self.deployment.key
+        key = self.deployment.service.key
         wrapped = [server.peer.wrap(call, key) for call in self.calls]
         return Traffic(server, server.port, key, wrapped, self.expected)
 
     def _take_turns(self, entrants: Sequence[Traffic]) -> list[list[Peak]]:
         peaks: list[list[Peak]] = [[] for _ in entrants]
         audited = sum(SERIAL not in call.body for call in self.calls) / len(self.calls)
+        order = list(zip(entrants, peaks, strict=True))
         for turn in range(self.rounds):
-            for traffic, results in list(zip(entrants, peaks, strict=True))[
-                :: -1 if turn % 2 else 1
-            ]:
+            for traffic, results in reversed(order) if turn % 2 else order:
                 before = self.deployment.last_audit_entry()
                 results.append(traffic.peak(self.setup.seconds, self.connections, turn))
                 # A short stretch of a mix can hold more than its share of writes.

@@ -8,14 +8,14 @@ from functools import partial
 
 from app.cds.needs import NEED_FOR_TYPE
 from app.tasks.advice import Hook
-from benchmarks.faults.replicas import another_version
+from benchmarks.servers.bundles import another_version
 from benchmarks.serving import calls
 from benchmarks.serving.calls import SERIAL, Call, get, post
 from benchmarks.serving.deployment import Deployment, Setup, deploy
 from benchmarks.serving.histories import LONG, SHORT, many_stays
 from benchmarks.serving.routes.timing import Case, measure
-from benchmarks.serving.tables import print_table
 from benchmarks.serving.ward import Ward
+from benchmarks.tables import print_table
 
 _COLUMNS = [f"{size}: {what}" for size in ("Small", "Large") for what in ("ms", "CPU ms", "state")]
 _LATE = {"an hour late": timedelta(hours=1), "three days late": timedelta(days=3)}

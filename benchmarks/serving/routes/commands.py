@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from app.bundle import locate
-from benchmarks.faults.processes import environment
-from benchmarks.faults.replicas import WARDCAST
+from benchmarks.servers.processes import environment
+from benchmarks.servers.wardcast import WARDCAST
 from benchmarks.serving import calls
 from benchmarks.serving.calls import WrongAnswer
 from benchmarks.serving.deployment import Setup, deploy
 from benchmarks.serving.machine import SERVER_CORE, pinned
-from benchmarks.serving.tables import print_table
+from benchmarks.tables import print_table
 
 _COLUMNS = [f"{size}: {what}" for size in ("Small", "Large") for what in ("s", "CPU s")]
 _CALLS_PER_PATIENT = 5
@@ -59,12 +59,17 @@ def _run_all(setup: Setup, patients: int) -> Iterator[tuple[str, Figures]]:
 
 
 def _time(arguments: list[str], folder: Path, env: dict[str, str]) -> Figures:
-    before, started = os.times(), time.perf_counter()
+    before, started = _childrens_cpu(), time.perf_counter()
     with pinned(SERVER_CORE):
         done = subprocess.run(
-            [*WARDCAST, *arguments], cwd=folder, env=env, capture_output=True, timeout=600
+            [WARDCAST, *arguments], cwd=folder, env=env, capture_output=True, timeout=600
         )
-    wall, after = time.perf_counter() - started, os.times()
+    wall, cpu = time.perf_counter() - started, _childrens_cpu() - before
     if done.returncode:
         raise WrongAnswer(f"wardcast {arguments[0]} failed: {done.stderr.decode()[-1000:]}")
-    return wall, sum(after[2:4]) - sum(before[2:4])
+    return wall, cpu
+
+
+def _childrens_cpu() -> float:
+    times = os.times()
+    return times.children_user + times.children_system

@@ -11,7 +11,7 @@ from benchmarks.serving.deployment import Connection, Setup, deploy
 from benchmarks.serving.fixed_rate import Latencies, at_fixed_rate
 from benchmarks.serving.histories import LONG, many_stays
 from benchmarks.serving.peak import Traffic
-from benchmarks.serving.tables import Target, cell, print_table
+from benchmarks.tables import Target, cell, print_table
 
 _CONNECTIONS = 16
 _LONGEST_INGEST_SECONDS = 60
@@ -29,14 +29,14 @@ def _rows(setup: Setup, postgres: bool) -> Iterator[Sequence[object]]:
     large = calls.feed(*many_stays("newcomer", LONG, ward.now, ward.seed))
     with deploy(setup, postgres=postgres) as deployment:
         service, asks = deployment.service, [calls.medications(each) for each in ward.adults]
-        traffic = Traffic(service, service.port, deployment.key, asks, '"probability"')
+        traffic = Traffic(service, service.port, service.key, asks, '"probability"')
         peak = traffic.peak(setup.seconds, _CONNECTIONS)
         note = f"{cell(peak.cpu_ms)} CPU ms a call"
         yield f"peak, {_CONNECTIONS} connections", peak.rate, peak.p50_ms, peak.p99_ms, "", 0, note
         rate = peak.rate / 2
         yield _row("half of peak", rate, at_fixed_rate(traffic, rate, 2 * setup.seconds))
         with (
-            closing(Connection(service.port, deployment.key)) as feed,
+            closing(Connection(service.port, service.key)) as feed,
             ThreadPoolExecutor() as pool,
         ):
             # Read as JSON only afterwards, which would otherwise hold up the generator.

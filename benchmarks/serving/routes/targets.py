@@ -16,8 +16,8 @@ from benchmarks.serving.histories import LONG, SHORT, many_stays, one_long_stay
 from benchmarks.serving.machine import CpuClock
 from benchmarks.serving.routes.catalogue import cold, prefetch_only
 from benchmarks.serving.routes.timing import Case, Cost, measure
-from benchmarks.serving.tables import Target, cell, print_table
 from benchmarks.serving.ward import Ward
+from benchmarks.tables import Target, cell, print_table
 
 Row = Sequence[object]
 
@@ -115,12 +115,8 @@ def report_census(setup: Setup) -> None:
             raise WrongAnswer(f"The census found {counted} of {ward.patients} patients")
         cases = [Case("", [singles], most=1), Case.reading("", census)]
         apart, together = measure(deployment, cases, setup.seconds / 3)
-    if apart.unavailable.total() <= len(apart.walls) * ward.patients / 2:
-        apart.unavailable.clear()
     rows = [
-        _ratio(
-            "single discharge-risk calls / a warm census", Target(5, at_least=True), apart, together
-        ),
+        _ratio("single forecasts / a warm census", Target(5, at_least=True), apart, together),
         ("a census with no cached state", "", "", "", first.wall_ms, first.cpu_ms, "rebuilt"),
     ]
     print_table(f"A census of {ward.patients:,}", _HEADER, rows)
@@ -132,7 +128,7 @@ def report_footprint(setup: Setup) -> None:
         deployment.connection.ask(calls.census("?limit=10000"))
         for patient_id in ward.everyone[:_SAMPLE]:
             deployment.connection.ask(calls.hook("order-select", patient_id))
-        resident = sum(each.memory_info().rss for each in deployment.service.family()) / 1e6
+        resident = deployment.service.resident_bytes() / 1e6
         longs = {
             (shape, size): _admit(deployment, ward, size, shape)
             for shape in _SHAPES
@@ -140,7 +136,7 @@ def report_footprint(setup: Setup) -> None:
         }
         for patient_id in longs.values():
             deployment.connection.ask(calls.medications(patient_id))
-        afterwards = sum(each.memory_info().rss for each in deployment.service.family()) / 1e6
+        afterwards = deployment.service.resident_bytes() / 1e6
         sizes = _state_kilobytes(deployment, ward.everyone)
         long_sizes = _state_kilobytes(deployment, list(longs.values()))
     quick, small, light = Target(3, "s"), Target(400, "MB"), Target(64, "KB")

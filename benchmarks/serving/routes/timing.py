@@ -39,7 +39,8 @@ class Cost:
     walls: list[float] = field(default_factory=list)
     cpu_seconds: float = 0
     state_reads: Counter[str] = field(default_factory=Counter)
-    unavailable: Counter[str] = field(default_factory=Counter)
+    answers: int = 0
+    unavailable: int = 0
 
     @property
     def wall_ms(self) -> float:
@@ -52,7 +53,7 @@ class Cost:
     @property
     def scored(self) -> bool:
         """False when most answers only said that no model applies, which costs next to nothing."""
-        return self.unavailable.total() <= len(self.walls) / 2
+        return self.unavailable <= self.answers / 2
 
     @property
     def state(self) -> str:
@@ -98,8 +99,9 @@ def _time_round(deployment: Deployment, case: Case, cost: Cost, seconds: float) 
     cost.cpu_seconds += _once_idle(clock) - started
     for call, status, content, _ in answers:
         answer = call.check(status, content)
-        if call.expects and answer.get(call.expects) is None:
-            cost.unavailable[answer["unavailable"]] += 1
+        if call.expects:
+            cost.answers += 1
+            cost.unavailable += answer.get(call.expects) is None
 
 
 def _once_idle(clock: CpuClock) -> float:

@@ -14,24 +14,16 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from benchmarks.faults.processes import (
+from benchmarks.servers.processes import (
     LOOPBACK,
-    NotInstalled,
     Server,
     environment,
     eventually,
     free_port,
+    program,
 )
 
 _SLOTS = 16384
-
-
-def program(name: str) -> str:
-    """Debian keeps PostgreSQL's server programs off the PATH."""
-    debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
-    if found := shutil.which(name) or (debian and str(debian[-1])):
-        return found
-    raise NotInstalled(f"{name} is not installed")
 
 
 class Postgres(Server):
@@ -46,19 +38,9 @@ class Postgres(Server):
         if os.geteuid() == 0:  # It refuses to run as root.
             shutil.chown(self._folder, "nobody")
             options["user"] = "nobody"
-        create = [
-            initdb,
-            "-D",
-            str(data),
-            "-U",
-            "wardcast",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "--no-sync",
-        ]
-        subprocess.run([*create, "--locale=C"], check=True, capture_output=True, **options)
+        create = [initdb, f"--pgdata={data}", "--username=wardcast", "--auth=trust"]
+        create += ["--encoding=UTF8", "--locale=C", "--no-sync"]
+        subprocess.run(create, check=True, capture_output=True, **options)
         command = [postgres, "-D", data, "-h", LOOPBACK, "-p", self.port, "-k", "", *arguments]
         super().__init__("postgres", self._folder / "log", command, **options)
         self.start()

@@ -2,14 +2,15 @@
 
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import psutil
 
@@ -19,7 +20,15 @@ T = TypeVar("T")
 
 
 class NotInstalled(Exception):
-    """A server's program is not on this machine."""
+    """A program that the run needs is not on this machine."""
+
+
+def program(name: str) -> str:
+    """Debian keeps PostgreSQL's server programs off the PATH."""
+    debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+    if found := shutil.which(name) or (debian and str(debian[-1])):
+        return found
+    raise NotInstalled(f"{name} is not installed")
 
 
 def free_port() -> int:
@@ -60,6 +69,12 @@ class Server:
         self.launch()
         self.wait_until_up()
 
+    @contextmanager
+    def started(self) -> Iterator[Self]:
+        with closing(self):
+            self.start()
+            yield self
+
     def wait_until_up(self) -> None:
         eventually(lambda: not self.running or self.answers(), 180)
         if not self.running:
@@ -75,6 +90,9 @@ class Server:
             return []
         parent = psutil.Process(self._process.pid)
         return [parent, *parent.children(recursive=True)]
+
+    def resident_bytes(self) -> int:
+        return sum(process.memory_info().rss for process in self.family())
 
     def send(self, number: int) -> None:
         assert self._process is not None

@@ -46,7 +46,7 @@ def tune_interpreter() -> None:
     gc.set_threshold(20_000, 20, 20)
 
 
-class Desk:
+class Scorer:
     def __init__(self) -> None:
         settings = read_settings()
         assert settings.model

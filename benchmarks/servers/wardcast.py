@@ -1,0 +1,59 @@
+"""The `wardcast` command, run as an operator runs it."""
+
+import ssl
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import httpx
+
+from app.bundle import STARTER
+from app.storage.keys import Scope, create_key
+from app.storage.schema import open_database
+from benchmarks.servers.processes import LOOPBACK, Server, environment, free_port
+
+WARDCAST = Path(sys.executable).with_name("wardcast")
+
+
+class Wardcast(Server):
+    """`wardcast serve` or `wardcast demo`, with its log and its temporary files in `folder`."""
+
+    def __init__(
+        self,
+        folder: Path,
+        *arguments: object,
+        program: Path = WARDCAST,
+        tls: ssl.SSLContext | None = None,
+        **settings: object,
+    ) -> None:
+        self.folder, self.port = folder, free_port()
+        self.url = f"{'https' if tls else 'http'}://{LOOPBACK}:{self.port}"
+        self.http = httpx.Client(
+            base_url=self.url, timeout=60, verify=tls or False, trust_env=False
+        )
+        command = [program, *arguments, "--port", self.port]
+        env = environment(**settings) | {"TMPDIR": str(folder)}
+        super().__init__("service", folder / f"service-{self.port}.log", command, env=env)
+
+    def answers(self) -> bool:
+        try:
+            return self.http.get("/health/ready", timeout=2).status_code == 200
+        except httpx.TransportError:
+            return False
+
+    def close(self) -> None:
+        self.http.close()
+        self.kill()
+
+
+class Replica(Wardcast):
+    """`wardcast serve`, by default with the starter. Its `http` has a new admin key."""
+
+    def __init__(self, folder: Path, database_url: str, *arguments: object, **options: Any) -> None:
+        options = {"database_url": database_url, "model": STARTER} | options
+        super().__init__(folder, "serve", *arguments, **options)
+        with closing(open_database(database_url)) as database:
+            self.key = create_key(database, f"admin-{uuid4().hex[:8]}", [Scope.ADMIN])
+        self.http.headers["Authorization"] = f"Bearer {self.key}"
