@@ -1,13 +1,12 @@
 """How often a unit's interval holds the number of its patients who left, on simulated data.
 
-python -m benchmarks.discharge_intervals EXPORT WORK
+python -m benchmarks.discharge_intervals [--patients N] [--seed S]
 
-EXPORT comes from `wardcast simulate`. Half its patients train the models; the other half are
-forecast. The simulated hospital is small, so its calendar is also folded into fewer weeks, which
-keeps each patient's weekday and gives units of a realistic size.
+Half the patients train the models; the other half are forecast. The simulated hospital is small, so
+its calendar is also folded into fewer weeks, which keeps each patient's weekday and gives units of
+a realistic size.
 """
 
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,16 +14,15 @@ import numpy as np
 
 from app.tasks.discharge.model import DischargeModel
 from app.tasks.discharge.population import Population
-from app.terminology.site import Site
-from app.terminology.site.profile import read_profile
 from app.timeline.clock import DAY
+from benchmarks.simulated import hospital_options, simulated_cohort
 from training.bundling import train_bundle
 from training.dataset.cohort import Cohort
-from training.dataset.extraction import extract
 from training.options import Options
 from training.tasks.discharge.evaluation import interval_coverage
 from training.tasks.discharge.examples import collect, mornings
 
+# The days after which the calendar repeats.
 CALENDARS = {"as simulated": 10**6, "folded into 13 weeks": 91}
 
 
@@ -52,6 +50,11 @@ def measure(cohort: Cohort) -> None:
                 )
 
 
+def main() -> None:
+    options = hospital_options(__doc__, patients=3000).parse_args()
+    with simulated_cohort(options.patients, options.seed) as cohort:
+        measure(cohort)
+
+
 if __name__ == "__main__":
-    export, work = map(Path, sys.argv[1:])
-    measure(extract(export, Site(read_profile(export / "site.toml")), work))
+    main()

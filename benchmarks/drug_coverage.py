@@ -1,6 +1,6 @@
 """How much of real drug naming the built-in lexicon reads, and how often it is right.
 
-python benchmarks/drug_coverage.py REFERENCE_DATA [--list N]
+python -m benchmarks.drug_coverage REFERENCE_DATA [--list N]
 """
 
 import argparse

@@ -3,14 +3,9 @@
 python -m benchmarks.orders_discovery [--patients N] [--seed S]
 """
 
-import argparse
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
-from app.terminology.site import Site
+from benchmarks.simulated import hospital_options, simulated_cohort
 from training.dataset.cohort import Cohort
-from training.dataset.extraction import extract
-from training.sources.simulator import planted_sets, simulate
+from training.sources.simulator import planted_sets
 from training.tasks.orders.discovery import discover_sets
 from training.tasks.orders.vocabulary import build_vocabulary
 
@@ -36,14 +31,9 @@ def report(cohort: Cohort) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--patients", type=int, default=500)
-    parser.add_argument("--seed", type=int, default=2)
-    options = parser.parse_args()
-    with TemporaryDirectory() as scratch:
-        export = Path(scratch, "fhir")
-        simulate(export, options.patients, options.seed)
-        report(extract(export, Site(), Path(scratch, "dataset")))
+    options = hospital_options(__doc__, patients=500).parse_args()
+    with simulated_cohort(options.patients, options.seed) as cohort:
+        report(cohort)
 
 
 if __name__ == "__main__":

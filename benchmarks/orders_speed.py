@@ -6,6 +6,9 @@ The weights are random and the records are made up. BUNDLE gives the medications
 """
 
 import argparse
+import time
+import timeit
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,15 +38,19 @@ from app.timeline.clock import ALWAYS, DAY, HOUR, YEAR
 from app.timeline.events import Event, Kind, in_known_order
 from app.timeline.replay import Cursor
 from benchmarks.medications_bundle import paper_scale_bundle
-from benchmarks.medications_speed import microseconds
+from benchmarks.tables import Target, print_table
 from training.bundling import Models, install
 from training.tasks.orders.network import OrderNetwork, Shape
 from training.tasks.orders.weights import Ensemble, write_network
 
+# The paper's sizes.
 ITEMS, ORDER_COUNT, SET_COUNT, PATIENTS = 6_231, 1_639, 610, 57_624
 NOW = 1_800_000_000.0
 # The paper has about 600 entries a patient; this reaches that in three days, and goes on.
 EVENTS_AN_HOUR = 8
+_RATIO = Target(3)
+_HEADER = ["Days in hospital", "Medications", "Orders", f"Orders over medications: {_RATIO}"]
+_HEADER += ["Order sets", "Cards", "A write", "Memory, bytes"]
 _random = np.random.default_rng(0)
 
 
@@ -114,52 +121,51 @@ def record_of(days: int, vocabulary: Vocabulary) -> list[Event]:
     for n, item in enumerate(
         _random.choice(ITEMS, days * 24 * EVENTS_AN_HOUR, p=weights / weights.sum())
     ):
-        time, source = start + n // EVENTS_AN_HOUR * HOUR, f"Resource/{n}"
+        at, source = start + n // EVENTS_AN_HOUR * HOUR, f"Resource/{n}"
         if item >= ORDER_COUNT:
-            events.append(Event(time, Kind.RESULT, f"result:{item - ORDER_COUNT}", source))
+            events.append(Event(at, Kind.RESULT, f"result:{item - ORDER_COUNT}", source))
         elif (order := vocabulary.orders[item]).kind == "lab":
-            events.append(Event(time, Kind.ORDER, order.code, source, category="lab"))
+            events.append(Event(at, Kind.ORDER, order.code, source, category="lab"))
         else:
-            events.append(Event(time, Kind.MEDICATION_ORDER, order.code, source))
-            events.append(Event(time + 2 * DAY, Kind.MEDICATION_STOP, order.code, source))
+            events.append(Event(at, Kind.MEDICATION_ORDER, order.code, source))
+            events.append(Event(at + 2 * DAY, Kind.MEDICATION_STOP, order.code, source))
     return in_known_order(events)
 
 
-def fold(task: OrdersTask, saved: bytes | None, events: list[Event]) -> None:
+def write(task: OrdersTask, saved: bytes) -> None:
     encoder = task.encoder(saved)
     assert encoder is not None
-    for start in range(0, len(events), EVENTS_AN_HOUR):
-        instant = events[start : start + EVENTS_AN_HOUR]
-        encoder.observe(instant[0].known_at, instant, Chart())
+    encoder.observe(NOW, [Event(NOW, Kind.RESULT, "result:1", "")], Chart())
     encoder.save()
 
 
-def time_predictions(bundle: Bundle, vocabulary: Vocabulary) -> None:
+def microseconds(call: Callable[..., object], *arguments: object) -> float:
+    """The mean CPU time of a call, in the quickest of three rounds."""
+    timer, calls = timeit.Timer(partial(call, *arguments), timer=time.process_time), 40
+    return min(timer.repeat(3, calls)) / calls * 1e6
+
+
+def costs_by_stay(bundle: Bundle, vocabulary: Vocabulary) -> Iterator[Sequence[object]]:
     site = Site(bundle.manifest.site)
-    medications, orders = (
-        task(bundle, site, Safety(site)) for task in (MedicationsTask, OrdersTask)
-    )
-    print("days  medications  orders  ratio    sets   cards  a write  an event   memory")
+    safety = Safety(site)
+    medications, orders = MedicationsTask(bundle, site, safety), OrdersTask(bundle, site, safety)
     for days in (2, 7, 30, 180, 720):
-        events = record_of(days, vocabulary)
         encoders = {t.name: e for t in (medications, orders) if (e := t.encoder(None))}
-        chart = Cursor(events, list(encoders.values())).advance_to(NOW)
+        chart = Cursor(record_of(days, vocabulary), list(encoders.values())).advance_to(NOW)
         memory = {name: encoder.save() for name, encoder in encoders.items()}
-        patients = [PatientView("1", NOW, chart, chart, memory)] * 40
-        drugs = microseconds(lambda p: medications.rank([p], [10]), patients)
-        ranked = microseconds(
-            lambda p: orders.rank_orders([p], [OrderOptions(evidence=True)]), patients
+        patient = PatientView("1", NOW, chart, chart, memory)
+        drugs = microseconds(medications.rank, [patient], [10])
+        ranked = microseconds(orders.rank_orders, [patient], [OrderOptions(evidence=True)])
+        yield (
+            days,
+            drugs,
+            ranked,
+            _RATIO.judge(ranked / drugs),
+            microseconds(orders.rank_sets, [patient], [SetOptions()]),
+            microseconds(orders.advise, patient, Hook.PATIENT_VIEW),
+            microseconds(write, orders, memory[ORDERS]),
+            len(memory[ORDERS]),
         )
-        sets = microseconds(lambda p: orders.rank_sets([p], [SetOptions()]), patients)
-        cards = microseconds(lambda p: orders.advise(p, Hook.PATIENT_VIEW), patients[:10])
-        result = [Event(NOW, Kind.RESULT, "result:1", "")]
-        write = microseconds(partial(fold, orders, memory[ORDERS]), [result] * 40)
-        event = microseconds(partial(fold, orders, None), [events]) / len(events)
-        print(
-            f"{days:4}{drugs:13.0f}{ranked:8.0f}{ranked / drugs:7.2f}{sets:8.0f}{cards:8.0f}"
-            f"{write:9.0f}{event:10.2f}{len(memory[ORDERS]):9,}"
-        )
-    print("Times are microseconds of CPU, and memory is bytes.")
 
 
 def main() -> None:
@@ -169,7 +175,8 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         bundle = paper_scale_bundle(like, Path(scratch, "bundle"))
         vocabulary = vocabulary_of(bundle, Site(bundle.manifest.site))
-        time_predictions(with_paper_scale_orders(bundle, vocabulary, Path(scratch)), vocabulary)
+        bundle = with_paper_scale_orders(bundle, vocabulary, Path(scratch))
+        print_table("Microseconds of CPU a call", _HEADER, costs_by_stay(bundle, vocabulary))
 
 
 if __name__ == "__main__":

@@ -3,23 +3,18 @@
 python -m benchmarks.renal_planted BUNDLE [--patients N] [--seed S]
 """
 
-import argparse
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from app.bundle import Bundle, locate
 from app.tasks.renal.risk import RiskModel
-from app.terminology.site import Site
-from app.terminology.site.profile import read_profile
 from app.timeline.clock import DAY
-from training.dataset.extraction import extract
+from benchmarks.simulated import hospital_options, simulated_cohort
 from training.measures.binary import Scored, probability_measures
 from training.measures.bootstrap import Bootstrap, Floats, estimates
-from training.sources.simulator import planted_risks, simulate
+from training.sources.simulator import planted_risks
 from training.sources.simulator.planted import PlantedRisk
 from training.tasks.renal.admissions import Admission, admissions_of, labels_of, patients_of
 
@@ -40,19 +35,14 @@ def planted_for(admissions: Sequence[Admission], risks: Iterable[PlantedRisk]) -
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = hospital_options(__doc__, patients=3000)
     parser.add_argument("bundle")
-    parser.add_argument("--patients", type=int, default=3000)
-    parser.add_argument("--seed", type=int, default=2, help="not the seed it was trained on")
-    given = parser.parse_args()
-    model = RiskModel(Bundle(locate(given.bundle)))
-    with TemporaryDirectory() as scratch:
-        export = Path(scratch, "fhir")
-        simulate(export, given.patients, given.seed)
-        site = Site(read_profile(export / "site.toml"))
-        admissions = admissions_of(extract(export, site, Path(scratch, "meds")))
+    options = parser.parse_args()
+    model = RiskModel(Bundle(locate(options.bundle)))
+    with simulated_cohort(options.patients, options.seed) as cohort:
+        admissions = admissions_of(cohort)
     predicted = model.probabilities(model.inputs.matrix([a.features for a in admissions]))[:, 0]
-    planted = planted_for(admissions, planted_risks(given.patients, given.seed))
+    planted = planted_for(admissions, planted_risks(options.patients, options.seed))
     labels, patients = labels_of(admissions)[:, 0], patients_of(admissions)
     print(f"Simulated data: {len(labels)} admissions, {labels.mean():.3f} with the outcome")
     print(f"Mean prediction {predicted.mean():.3f}")
