@@ -13,8 +13,8 @@ from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from app.api.auth import Doorkeeper
 from app.api.client import Running
-from app.api.observation import Observed
 from app.api.problems import response_for
+from app.api.request_log import RequestLog
 from app.api.routes import ROUTERS
 from app.api.routing import Shortcuts
 from app.api.spec import describe_api
@@ -57,7 +57,7 @@ def create_app(
     app.router.routes.extend(console_routes())
     app.openapi = cache(partial(describe_api, app))  # type: ignore[method-assign]
     app.add_middleware(Shortcuts, routes=app.routes)
-    app.add_middleware(Observed)
+    app.add_middleware(RequestLog)
     if open_to_all:
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
     if settings.cors_origins:

@@ -7,7 +7,8 @@ from functools import partial
 from app.cds.tokens import ClientTokens
 from app.errors import Forbidden, RateLimited, Unauthenticated
 from app.service.service import Service
-from app.storage.keys import KEY_PREFIX, TRUSTED_FOR_SECONDS, Scope, key_digest, list_keys
+from app.storage.keys import KEY_PREFIX, TRUSTED_FOR_SECONDS, key_digest, list_keys
+from app.storage.scopes import Scope
 
 _LONGEST_CREDENTIAL = 8192
 

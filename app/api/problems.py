@@ -65,8 +65,7 @@ def _describe(error: Exception) -> tuple[int, str, dict[str, str]]:
     if isinstance(error, HTTPException):
         return error.status_code, error.detail, dict(error.headers or {})
     if isinstance(error, RequestValidationError):
-        malformed = any(each["type"] == "json_invalid" for each in error.errors())
-        return 400 if malformed else 422, errors.explain(error.errors()), {}
+        return 422, errors.explain(error.errors()), {}
     status = next((s for kind, s in _STATUSES.items() if isinstance(error, kind)), 500)
     if status == 401:
         # Saying what was wrong with a credential would help someone who is guessing.

@@ -13,18 +13,25 @@ from starlette.types import Scope as AsgiScope
 
 from app.api.bodies import MEBIBYTE, is_zipped, receive_body, unzip
 from app.api.client import Running, Session
+from app.api.spec import Bodies
 from app.fhir.decoding import check_nesting
 from app.fhir.payloads import without_byte_order_mark
-from app.storage.keys import Scope
+from app.storage.scopes import Scope
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
 class GuardedRoute(APIRoute):
+    """It reads the body itself, so an endpoint takes that from `client.body`."""
+
     needs: ClassVar[Scope | None] = None
     takes_client_tokens: ClassVar[bool] = False
     shortcut: Handler | None = None
     """Set for a route that needs nothing from FastAPI's own layers."""
+
+    def __init__(self, *args: Any, openapi_extra: dict[str, Any] | None, **options: Any) -> None:
+        self.bodies: Bodies | None = (openapi_extra or {}).get("bodies")
+        super().__init__(*args, **options)
 
     def get_route_handler(self) -> Handler:
         action = self.path.removeprefix("/").replace("{patient_id}/", "")
@@ -55,7 +62,7 @@ class GuardedRoute(APIRoute):
             if direct:
                 response: Response = await self.endpoint(session)
                 return response
-            return await solve(_JsonRequest(request, body) if takes_body else request)
+            return await solve(request)
 
         self.shortcut = guarded if direct else None
         return guarded
@@ -80,21 +87,6 @@ class Shortcuts:
         scope["route"], handle = found
         response = await handle(Request(scope, receive))
         await response(scope, receive, send)
-
-
-class _JsonRequest(Request):
-    """Gives FastAPI the body that was already read, as JSON whatever the Content-Type said."""
-
-    def __init__(self, request: Request, body: bytes) -> None:
-        headers = [pair for pair in request.scope["headers"] if pair[0] != b"content-type"]
-        super().__init__({**request.scope, "headers": [*headers, _JSON]}, request.receive)
-        self._content = body
-
-    async def body(self) -> bytes:
-        return self._content
-
-
-_JSON = (b"content-type", b"application/json")
 
 
 async def _body_of(request: Request, running: Running) -> bytes:

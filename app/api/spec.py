@@ -1,11 +1,13 @@
 """The OpenAPI description, also of the routes that read their own bodies."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from app.api.problems import FHIR_JSON, PROBLEM_JSON, Problem, speaks_fhir
@@ -26,8 +28,30 @@ FHIR_RESOURCE = {
     "properties": {"resourceType": {"type": "string"}},
     "description": "A FHIR R4 resource.",
 }
-# Schemas are slow to make, so routes only name their bodies here until the spec is asked for.
-_bodies: list[tuple[Sequence[Any], Sequence[Any], str]] = []
+
+
+@dataclass(frozen=True)
+class Bodies:
+    """Each is a pydantic model, dataclass, struct or plain schema.
+
+    Schemas are slow to make, so a route only names its bodies until the spec is asked for.
+    """
+
+    takes: Sequence[Any]
+    gives: Sequence[Any]
+    media_type: str
+    required: bool
+
+
+def documented(
+    takes: Sequence[Any] = (),
+    gives: Sequence[Any] = (),
+    media_type: str = "application/json",
+    *,
+    body_required: bool = True,
+) -> dict[str, Any]:
+    """Options for a `GuardedRoute` that reads or writes its own bodies."""
+    return {"openapi_extra": {"bodies": Bodies(takes, gives, media_type, body_required)}}
 
 
 def parse(body: bytes, model: type[Model]) -> Model:
@@ -38,22 +62,18 @@ def parse(body: bytes, model: type[Model]) -> Model:
         raise (MalformedJson if malformed else InvalidInput)(explain(error.errors())) from None
 
 
-def documented(
-    takes: Sequence[Any] = (), gives: Sequence[Any] = (), media_type: str = "application/json"
-) -> dict[str, Any]:
-    """Route options that describe bodies by pydantic model, dataclass, struct or plain schema."""
-    _bodies.append((takes, gives, media_type))
-    return {"openapi_extra": {"x-bodies": len(_bodies) - 1}}
-
-
 def describe_api(app: FastAPI) -> dict[str, Any]:
     spec = get_openapi(
         title=app.title, version=app.version, description=app.description, routes=app.routes
     )
     schemas = _Schemas()
-    for path, operations in spec["paths"].items():
-        for operation in operations.values():
-            _complete(operation, path, schemas)
+    for route in app.routes:
+        if isinstance(route, APIRoute) and route.include_in_schema:
+            for method in route.methods or ():
+                operation = spec["paths"][route.path][method.lower()]
+                if bodies := getattr(route, "bodies", None):
+                    _add_bodies(operation, bodies, schemas)
+                _add_refusals(operation, route.path, schemas)
     found = schemas.by_name | spec["components"]["schemas"]
     spec["components"] = {
         "schemas": {name: found[name] for name in sorted(found) if "ValidationError" not in name},
@@ -86,15 +106,16 @@ class _Schemas:
         return {"$ref": _REFERENCE.format(model=kind.__name__)}
 
 
-def _complete(operation: dict[str, Any], path: str, schemas: _Schemas) -> None:
+def _add_bodies(operation: dict[str, Any], bodies: Bodies, schemas: _Schemas) -> None:
+    if bodies.takes:
+        content = schemas.content(bodies.takes, bodies.media_type)
+        operation["requestBody"] = {"required": bodies.required, "content": content}
+    if bodies.gives:
+        operation["responses"]["200"]["content"] = schemas.content(bodies.gives, bodies.media_type)
+
+
+def _add_refusals(operation: dict[str, Any], path: str, schemas: _Schemas) -> None:
     responses = operation["responses"]
-    if "x-bodies" in operation:
-        takes, gives, media_type = _bodies[operation.pop("x-bodies")]
-        if takes:
-            content = schemas.content(takes, media_type)
-            operation["requestBody"] = {"required": True, "content": content}
-        if gives:
-            responses["200"]["content"] = schemas.content(gives, media_type)
     kind, media_type = (FHIR_RESOURCE, FHIR_JSON) if speaks_fhir(path) else (Problem, PROBLEM_JSON)
     failure = schemas.content([kind], media_type)
     responses.pop("422", None)

@@ -7,7 +7,7 @@ import asyncio
 import queue
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -118,10 +118,10 @@ class Batcher:
 
     def _answer(self, batch: list[_Job]) -> list[_Job]:
         finished = []
-        for (engine,), jobs in _grouped(batch, lambda job: (job.engine,)):
-            finished += self._with_state(engine, jobs)
+        for jobs in _grouped(batch, lambda job: job.engine):
+            finished += self._with_state(jobs[0].engine, jobs)
         ready = [job for job in finished if job.result is None]
-        for _, jobs in _grouped(ready, lambda job: (job.engine, job.question.scorer)):
+        for jobs in _grouped(ready, lambda job: (job.engine, job.question.scorer)):
             _score(jobs)
         served = [(job, job.result) for job in ready if isinstance(job.result, Served)]
         try:
@@ -187,13 +187,11 @@ class Batcher:
         return view_of(question.patient_id, head, question.moment, drafts)
 
 
-def _grouped(
-    jobs: Sequence[_Job], key: Callable[[_Job], tuple[Any, ...]]
-) -> list[tuple[tuple[Any, ...], list[_Job]]]:
-    groups: dict[tuple[Any, ...], list[_Job]] = {}
+def _grouped(jobs: Sequence[_Job], key: Callable[[_Job], Hashable]) -> Iterable[list[_Job]]:
+    groups: dict[Hashable, list[_Job]] = {}
     for job in jobs:
         groups.setdefault(key(job), []).append(job)
-    return list(groups.items())
+    return groups.values()
 
 
 def _score(jobs: list[_Job]) -> None:

@@ -16,6 +16,7 @@ from app.safety import Flag
 from app.service.engine import Engine
 from app.service.inpatients import inpatients
 from app.service.questions import new_id
+from app.service.service import Service
 from app.state.states import Moment
 from app.storage.database import Database
 from app.tasks.advice import Severity
@@ -103,6 +104,15 @@ class CensusQuery:
             within = patient.within_days
             return within is not None and within[str(self.within_days)] >= self.min_probability
         return True
+
+
+def audited_census(service: Service, caller: str, moment: Moment, query: CensusQuery) -> Census:
+    engine = service.engine
+    census = take_census(service.database, engine, moment, query)
+    shown = [(patient.patient_id, patient) for unit in census.units for patient in unit.patients]
+    summary = (None, {"in_hospital": census.in_hospital, "shown": len(shown)})
+    service.audit(caller, "census", moment, [summary, *shown], engine, census.prediction_id)
+    return census
 
 
 def take_census(database: Database, engine: Engine, moment: Moment, query: CensusQuery) -> Census:

@@ -1,9 +1,9 @@
 """A question about one patient, and its audited answer."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic
+from uuid import uuid4
 
 import msgspec
 import numpy as np
@@ -27,9 +27,7 @@ to_json = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
 def new_id() -> str:
-    """A version 4 UUID, at a third of `uuid.uuid4`'s cost."""
-    h = os.urandom(16).hex()
-    return f"{h[:8]}-{h[8:12]}-4{h[13:16]}-{'89ab'[int(h[16], 16) % 4]}{h[17:20]}-{h[20:]}"
+    return str(uuid4())
 
 
 @dataclass(slots=True, kw_only=True)

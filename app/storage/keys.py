@@ -6,12 +6,12 @@ import secrets
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
-from enum import StrEnum
 
 from sqlalchemy import select, update
 
 from app.errors import InvalidInput, NotFound
 from app.storage.database import Database
+from app.storage.scopes import Scope
 from app.storage.tables import api_keys
 
 KEY_PREFIX = "wc_"
@@ -20,12 +20,6 @@ TRUSTED_FOR_SECONDS = 1.0
 
 _NAME = re.compile(r"\w[\w .@-]{0,63}")
 _k = api_keys.c
-
-
-class Scope(StrEnum):
-    INGEST = "ingest"
-    PREDICT = "predict"
-    ADMIN = "admin"
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from app.storage.keys import Scope
+from app.storage.scopes import Scope
 
 OPEN = {"/health/live", "/health/ready"}
 
@@ -96,3 +96,8 @@ def test_a_body_that_is_not_json_is_400_on_every_route_that_reads_one(service):
     for method, path in operations(service):
         if method in ("POST", "PUT") and not path.endswith("/rollback"):
             assert service.http.request(method, path, content=b"{").status_code == 400, path
+
+
+def test_a_misspelt_model_choice_is_not_taken_for_a_reload(service):
+    reply = service.http.post("/admin/model", json={"model": "starter"})
+    assert (reply.status_code, reply.json()["detail"][:6]) == (422, "model:")

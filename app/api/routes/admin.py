@@ -6,20 +6,23 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from app.api.client import Client, PatientId, Session, Time, moment, respond
+from app.api.client import Client, Session, respond
+from app.api.parameters import PatientId, Time, moment
 from app.api.routing import guarded_router
+from app.api.spec import documented, parse
 from app.bundle import ModelStamp
 from app.fhir.elements import ID_PATTERN
 from app.service.audit_log import AuditPage, audit_page
 from app.service.engine import Engine
-from app.storage.keys import Scope
+from app.storage.scopes import Scope
 
 router = guarded_router(Scope.ADMIN, "Administration")
 
 _SLOW_SECONDS = 120
 
 
-class ModelChoice(BaseModel):
+# A misspelt field must not pass for a reload of `--model`.
+class ModelChoice(BaseModel, extra="forbid"):
     bundle: str | None = Field(
         default=None,
         pattern=r"^[^\x00]{1,1024}$",
@@ -53,14 +56,15 @@ async def search_audit_log(
     return respond(page)
 
 
-@router.post("/admin/model", response_model=ModelStamp)
-async def swap_model(client: Client, choice: ModelChoice | None = None) -> Response:
+@router.post("/admin/model", **documented([ModelChoice], [ModelStamp], body_required=False))
+async def swap_model(client: Client) -> Response:
     """Checks a bundle and puts it into service on every worker. A bad one changes nothing."""
-    swap = partial(client.service.models.swap, choice.bundle if choice else None)
+    choice = parse(client.body or b"{}", ModelChoice)
+    swap = partial(client.service.models.swap, choice.bundle)
     return await _deployed(client, await client.service.bulk.run(swap, _SLOW_SECONDS))
 
 
-@router.post("/admin/model/rollback", response_model=ModelStamp)
+@router.post("/admin/model/rollback", **documented(gives=[ModelStamp]))
 async def roll_back_model(client: Client) -> Response:
     """Goes back to the bundle that was served before this one."""
     engine = await client.service.bulk.run(client.service.models.roll_back, _SLOW_SECONDS)

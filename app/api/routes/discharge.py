@@ -1,18 +1,20 @@
 """Discharge forecasts, for one patient and for the whole hospital."""
 
-import re
 from enum import IntEnum
 from functools import partial
 from typing import Annotated
 
+import mimeparse
 from fastapi import Query, Request, Response
 
-from app.api.client import At, Client, PatientId, moment, respond
+from app.api.client import Client, respond
+from app.api.parameters import At, PatientId, PatientQuery, moment
 from app.api.problems import FHIR_JSON
 from app.api.routing import guarded_router
 from app.api.spec import FHIR_RESOURCE
-from app.service.census import Census, CensusQuery, Worklist, take_census
-from app.storage.keys import Scope
+from app.errors import InvalidInput
+from app.service.census import Census, CensusQuery, Worklist, audited_census
+from app.storage.scopes import Scope
 from app.tasks.advice import Severity
 from app.tasks.discharge import DischargeRisk, DischargeTask, RiskOptions
 from app.tasks.discharge.assessment import risk_assessment
@@ -20,7 +22,6 @@ from app.tasks.discharge.assessment import risk_assessment
 router = guarded_router(Scope.PREDICT, "Predictions")
 
 _CENSUS_SECONDS = 120
-_QUALITY = re.compile(r";\s*q=(\d(?:\.\d*)?)")
 
 
 class Horizon(IntEnum):
@@ -40,8 +41,9 @@ async def discharge_risk(
     client: Client, request: Request, patient_id: PatientId, at: At = None
 ) -> Response:
     """The chance of discharge by each horizon. Accept `application/fhir+json` for FHIR."""
-    served = await client.ask(DischargeTask, DischargeTask.risk, patient_id, RiskOptions(), at)
-    if _prefers_fhir(request.headers.get("accept", "")):
+    patient = PatientQuery.from_url(patient_id, at)
+    served = await client.ask(DischargeTask, DischargeTask.risk, patient, RiskOptions())
+    if _prefers_fhir(request.headers.get("accept", "").lower()):
         response = respond(risk_assessment(served.answer), FHIR_JSON)
     else:
         response = respond(served)
@@ -50,12 +52,12 @@ async def discharge_risk(
 
 
 def _prefers_fhir(accept: str) -> bool:
-    qualities = {
-        entry.partition(";")[0].strip(): float(match[1]) if (match := _QUALITY.search(entry)) else 1
-        for entry in accept.lower().split(",")
-    }
-    fhir = qualities.get(FHIR_JSON, 0)
-    return fhir > 0 and fhir >= qualities.get("application/json", 0)
+    """Only when it is named: a wildcard means plain JSON."""
+    offered = ["application/json", FHIR_JSON]
+    try:
+        return FHIR_JSON in accept and mimeparse.best_match(offered, accept) == FHIR_JSON
+    except mimeparse.MimeTypeParseException:
+        raise InvalidInput("Accept: expected a list of media types") from None
 
 
 @router.get("/census", response_model=Census)
@@ -80,18 +82,9 @@ async def census(
     cursor: Annotated[str | None, Query(max_length=4096)] = None,
 ) -> Response:
     """Everyone in hospital by unit, with forecasts, renal flags and each unit's expected count."""
-    service, engine, when = client.service, client.service.engine, moment(at)
     query = CensusQuery(
         unit=unit or None, worklist=worklist, severity=severity, within_days=within_days.value,
         min_probability=min_probability, limit=limit, cursor=cursor,
     )  # fmt: skip
-    taken = await service.bulk.run(
-        partial(take_census, service.database, engine, when, query), _CENSUS_SECONDS
-    )
-    shown = [(patient.patient_id, patient) for each in taken.units for patient in each.patients]
-    audit = partial(service.audit, client.caller.name, client.action, when)
-    summary = (None, {"in_hospital": taken.in_hospital, "shown": len(shown)})
-    await service.bulk.run(
-        partial(audit, [summary, *shown], engine, taken.prediction_id), _CENSUS_SECONDS
-    )
-    return respond(taken)
+    take = partial(audited_census, client.service, client.caller.name, moment(at), query)
+    return respond(await client.service.bulk.run(take, _CENSUS_SECONDS))

@@ -16,7 +16,7 @@ from app.fhir.elements import ID_PATTERN
 from app.fhir.resources import RESOURCE_TYPES
 from app.service.ingest import Ingest, Receipt
 from app.service.workers import DEADLINE_SECONDS
-from app.storage.keys import Scope
+from app.storage.scopes import Scope
 
 router = guarded_router(Scope.INGEST, "FHIR")
 

@@ -12,7 +12,7 @@ from app.cds.feedback import Feedback, take_feedback
 from app.cds.requests import HookRequest, read_hook_request
 from app.cds.responses import Cards, Discovery
 from app.fhir.decoding import decode
-from app.storage.keys import Scope
+from app.storage.scopes import Scope
 from app.tasks.advice import Hook
 
 router = guarded_router(Scope.PREDICT, "CDS Hooks", client_tokens=True)

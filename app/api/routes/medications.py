@@ -2,23 +2,23 @@
 
 import msgspec
 from fastapi import Response
-from pydantic import Field
 
-from app.api.client import Client, PatientQuery, respond
+from app.api.client import Client, respond
+from app.api.parameters import PatientQuery, TopK
 from app.api.routing import guarded_router
 from app.api.spec import documented, parse
 from app.cds.requests import NULL, HookRequest, read_hook_request
 from app.cds.responses import Cards
 from app.errors import Forbidden
 from app.fhir.decoding import decode
-from app.storage.keys import Scope
+from app.storage.scopes import Scope
 from app.tasks.medications import MedicationsAnswer, MedicationsTask
 
 router = guarded_router(Scope.PREDICT, "Predictions", client_tokens=True)
 
 
 class MedicationsQuery(PatientQuery):
-    top_k: int = Field(default=10, ge=1, le=10_000, strict=True)
+    top_k: TopK = 10
 
 
 class _Either(msgspec.Struct):
@@ -32,16 +32,9 @@ class _Either(msgspec.Struct):
 async def rank_medications(client: Client) -> Response:
     """The drugs most likely to be ordered next. Given a CDS Hooks request, answers with cards."""
     if decode(client.body, _Either, "").hook != NULL:
-        request = read_hook_request(client.body, None)
-        return respond(
-            await client.running.hooks.answer(client.caller.name, request, "medications")
-        )
+        hooks, request = client.running.hooks, read_hook_request(client.body, None)
+        return respond(await hooks.answer(client.caller.name, request, MedicationsTask.name))
     if client.caller.hooks_only:
         raise Forbidden("A client token is good for hook calls only")
     query = parse(client.body, MedicationsQuery)
-    return respond(
-        await client.ask(
-            MedicationsTask, MedicationsTask.rank,
-            query.patient_id, query.top_k, query.at, query.draft_orders,
-        )
-    )  # fmt: skip
+    return respond(await client.ask(MedicationsTask, MedicationsTask.rank, query, query.top_k))

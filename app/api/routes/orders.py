@@ -6,11 +6,12 @@ from typing import Annotated
 from fastapi import Response
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, StrictBool, StringConstraints
 
-from app.api.client import Client, PatientQuery, respond
+from app.api.client import Client, respond
+from app.api.parameters import PatientQuery, TopK
 from app.api.routing import guarded_router
 from app.api.spec import documented, parse
 from app.fhir.catalogue import OrderKind
-from app.storage.keys import Scope
+from app.storage.scopes import Scope
 from app.tasks.orders import OrdersTask
 from app.tasks.orders.answers import OrderOptions, OrdersAnswer, OrderSetsAnswer, SetOptions
 from app.tasks.orders.associations import AssociationsAnswer, Query, Statistic
@@ -18,7 +19,6 @@ from app.tasks.orders.associations.counts import Window
 
 router = guarded_router(Scope.PREDICT, "Predictions")
 
-TopK = Annotated[int, Field(ge=1, le=10_000, strict=True)]
 Kinds = Annotated[
     list[OrderKind],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
@@ -53,12 +53,7 @@ async def rank_orders(client: Client) -> Response:
     """The orders most likely in the next 24 hours."""
     query = parse(client.body, OrdersQuery)
     options = OrderOptions(query.top_k, query.kinds, query.evidence)
-    return respond(
-        await client.ask(
-            OrdersTask, OrdersTask.rank_orders,
-            query.patient_id, options, query.at, query.draft_orders,
-        )
-    )  # fmt: skip
+    return respond(await client.ask(OrdersTask, OrdersTask.rank_orders, query, options))
 
 
 @router.post("/predict/order-sets", **documented(takes=[OrderSetsQuery], gives=[OrderSetsAnswer]))
@@ -66,12 +61,8 @@ async def rank_order_sets(client: Client) -> Response:
     """The order sets most likely to be used in the next 24 hours, each with its items ranked."""
     query = parse(client.body, OrderSetsQuery)
     client.service.engine.task(OrdersTask).require_sets(query.ids)
-    return respond(
-        await client.ask(
-            OrdersTask, OrdersTask.rank_sets,
-            query.patient_id, SetOptions(query.top_k, query.ids), query.at, query.draft_orders,
-        )
-    )  # fmt: skip
+    options = SetOptions(query.top_k, query.ids)
+    return respond(await client.ask(OrdersTask, OrdersTask.rank_sets, query, options))
 
 
 @router.post("/associations", **documented(takes=[AssociationsQuery], gives=[AssociationsAnswer]))

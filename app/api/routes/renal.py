@@ -5,10 +5,11 @@ from typing import Any
 from fastapi import Response
 from pydantic import Field
 
-from app.api.client import At, Client, PatientId, PatientQuery, respond
+from app.api.client import Client, respond
+from app.api.parameters import At, PatientId, PatientQuery
 from app.api.routing import guarded_router
 from app.api.spec import documented, parse
-from app.storage.keys import Scope
+from app.storage.scopes import Scope
 from app.tasks.renal import RenalTask
 from app.tasks.renal.answers import DoseCheck, DoseRisk
 
@@ -26,14 +27,11 @@ class DoseCheckQuery(PatientQuery):
 async def dose_check(client: Client) -> Response:
     """Holds each draft, with the active orders of its drug, against the renal rule pack."""
     query = parse(client.body, DoseCheckQuery)
-    return respond(
-        await client.ask(
-            RenalTask, RenalTask.dose_check, query.patient_id, None, query.at, query.draft_orders
-        )
-    )
+    return respond(await client.ask(RenalTask, RenalTask.dose_check, query, None))
 
 
 @router.get("/patients/{patient_id}/dose-risk", **documented(gives=[DoseRisk]))
 async def dose_risk(client: Client, patient_id: PatientId, at: At = None) -> Response:
     """The same check of the active orders, and the risk of inappropriate doses to come."""
-    return respond(await client.ask(RenalTask, RenalTask.dose_risk, patient_id, None, at))
+    patient = PatientQuery.from_url(patient_id, at)
+    return respond(await client.ask(RenalTask, RenalTask.dose_risk, patient, None))

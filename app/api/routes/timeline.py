@@ -5,10 +5,11 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from app.api.client import At, Client, PatientId, moment, respond
+from app.api.client import Client, respond
+from app.api.parameters import At, PatientId, moment
 from app.api.routing import guarded_router
 from app.service.timeline import TimelinePage, read_timeline
-from app.storage.keys import Scope
+from app.storage.scopes import Scope
 
 router = guarded_router(Scope.PREDICT, "Patients")
 

@@ -24,7 +24,7 @@ def _timer(route: str, status: int) -> Histogram:
     return metrics.request_seconds.labels(route, status)
 
 
-class Observed:
+class RequestLog:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

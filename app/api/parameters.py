@@ -1,0 +1,51 @@
+"""Whom and when a request asks about."""
+
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+import msgspec
+from fastapi import Path, Query
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
+
+from app.fhir.decoding import type_of
+from app.fhir.elements import ID_PATTERN
+from app.fhir.envelopes import Parcel
+from app.state.states import Moment
+from app.timeline.clock import from_datetime
+
+
+def _as_rfc_3339(value: Any) -> Any:
+    if not isinstance(value, str | None) or (value and "-" not in value[1:]):
+        raise ValueError("expected a time such as 2024-03-01T08:30:00Z")
+    # In a query string, the + of an offset arrives as a space.
+    return value[:11] + value[11:].replace(" ", "+") if value else value
+
+
+_AT = "Use only what was known before this time. By default, now."
+Time = Annotated[AwareDatetime | None, BeforeValidator(_as_rfc_3339)]
+At = Annotated[Time, Query(description=_AT)]
+TopK = Annotated[int, Field(ge=1, le=10_000, strict=True)]
+PatientId = Annotated[str, Path(pattern=ID_PATTERN)]
+
+
+class PatientQuery(BaseModel):
+    patient_id: str = Field(pattern=ID_PATTERN)
+    at: Time = Field(default=None, description=_AT)
+    draft_orders: list[dict[str, Any]] = Field(
+        default=[], description="Unsigned orders, as FHIR resources. They are never stored."
+    )
+
+    @classmethod
+    def from_url(cls, patient_id: str, at: datetime | None) -> Self:
+        return cls.model_construct(patient_id=patient_id, at=at)
+
+    def draft_parcels(self) -> Iterator[Parcel]:
+        for position, draft in enumerate(self.draft_orders):
+            place, json = f"draft_orders[{position}]", msgspec.json.encode(draft)
+            yield Parcel(place, position, type_of(json, place), json)
+
+
+def moment(at: datetime | None = None) -> Moment:
+    return Moment(time.time(), None if at is None else from_datetime(at))

@@ -1,0 +1,9 @@
+"""What an API key may do."""
+
+from enum import StrEnum
+
+
+class Scope(StrEnum):
+    INGEST = "ingest"
+    PREDICT = "predict"
+    ADMIN = "admin"
