@@ -7,11 +7,9 @@ from itertools import islice, takewhile
 from typing import Any
 
 import msgspec
-from sqlalchemy import func, select
 
 from app.storage import audit, identity
 from app.storage.database import Database
-from app.storage.tables import audit as audit_table
 from app.timeline.clock import from_datetime, to_datetime, to_datetime_if_dated
 
 
@@ -48,16 +46,11 @@ def audit_page(
     cursor: str | None,
 ) -> AuditPage:
     """The cursor also holds where the log ended at first, since each search adds to the log."""
-    after, end = map(int, cursor.split("-")) if cursor else (0, _last_number(database))
+    after, end = map(int, cursor.split("-")) if cursor else (0, audit.last_number(database))
     found = audit_entries(database, patient_id, since, until, after)
     entries = list(islice(takewhile(lambda entry: entry.number <= end, found), limit + 1))
     more = len(entries) > limit
     return AuditPage(entries[:limit], f"{entries[limit - 1].number}-{end}" if more else None)
-
-
-def _last_number(database: Database) -> int:
-    with database.connect() as connection:
-        return connection.scalar(select(func.max(audit_table.c.id))) or 0
 
 
 def audit_entries(

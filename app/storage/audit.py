@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from app.storage.cards import ServedCard
 from app.storage.database import Database
@@ -38,6 +38,11 @@ def record(database: Database, rows: Sequence[AuditRow], served: Sequence[Served
     with database.writing() as connection:
         database.insert_rows(connection, audit, rows)
         database.insert_rows(connection, cards, served)
+
+
+def last_number(database: Database) -> int:
+    with database.connect() as connection:
+        return connection.scalar(select(func.max(audit.c.id))) or 0
 
 
 def search(

@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from app.storage.database import Database, rows_for
-from app.storage.identity import NAMES
+from app.storage.database import NAMES, Database, rows_for
 from app.storage.tables import cards
 
 CONSOLE_USER = "Practitioner/wardcast-console"

@@ -1,22 +1,20 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
-import sqlite3
-import stat
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import cache
-from pathlib import Path
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache, partial
 from typing import Any
 
 from sqlalchemy import (
     URL,
     Connection,
-    Engine,
     Executable,
     Row,
     Table,
+    Text,
+    bindparam,
     create_engine,
     event,
     make_url,
@@ -25,13 +23,13 @@ from sqlalchemy import exc as sql_errors
 from sqlalchemy.dialects import postgresql, sqlite
 
 from app.errors import InvalidInput, Unavailable
-from app.storage import postgres
+from app.storage import postgres, sqlite_file
 
-POOL_SIZE = 16
-_WAIT_SECONDS = 10
+NAMES = bindparam("names", expanding=True, type_=Text)
+"""What `rows_for` fills in."""
+
+_POOL_SIZE = 16
 _VALUES_PER_QUERY = 5000
-# Every answer waits while the file is rewritten, so a larger one is left to its operator.
-_LARGEST_REWRITTEN = 64 * 2**20
 _FAULTS = (sql_errors.OperationalError, sql_errors.InterfaceError, sql_errors.TimeoutError)
 _READ_ONLY = "25006"
 _IDLE_TOO_LONG = "25P03"
@@ -56,10 +54,17 @@ class Database:
         address = _parse(url)
         self.is_sqlite = address.get_backend_name() == "sqlite"
         self._lines = postgres.Lines()
+        self.engine = create_engine(
+            (sqlite_file if self.is_sqlite else postgres).prepared(address),
+            isolation_level="AUTOCOMMIT",
+            hide_parameters=True,
+            pool_size=_POOL_SIZE,
+            pool_timeout=3,
+            pool_use_lifo=True,
+        )
         if self.is_sqlite:
-            self.engine = _sqlite(address, durable)
+            event.listen(self.engine, "connect", partial(sqlite_file.configure, durable=durable))
         else:
-            self.engine = _engine(postgres.with_defaults(address))
             self._lines.watch(self.engine)
         self.written_at: float | None = time.monotonic()
         """On the monotonic clock. None when the last write failed."""
@@ -129,14 +134,10 @@ class Database:
         return str(compiled)
 
     def forget_overwritten(self) -> None:
-        """SQLite zeroes what it deletes, but not its log, nor copies left when a page was split."""
-        if not self.is_sqlite:
-            return
-        with self._turn, self.connect() as connection:
-            size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-            if connection.exec_driver_sql(size).scalar_one() <= _LARGEST_REWRITTEN:
-                connection.exec_driver_sql("VACUUM")
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+        """After an erasure. PostgreSQL's files are left to its operator."""
+        if self.is_sqlite:
+            with self._turn, self.connect() as connection:
+                sqlite_file.scrub(connection)
 
     def interrupt(self) -> None:
         """Fails whatever is waiting on PostgreSQL. SQLite's waits end by themselves."""
@@ -156,7 +157,7 @@ def in_chunks(values: Collection[str]) -> Iterator[list[str]]:
 def rows_for(
     connection: Connection, query: Executable, names: Collection[str], **others: Any
 ) -> list[Row[*tuple[Any, ...]]]:
-    """Runs a query that has an expanding parameter called `names`."""
+    """Runs a query that has `NAMES` in it."""
     return [
         row
         for chunk in in_chunks(names)
@@ -180,56 +181,3 @@ def _parse(url: str) -> URL:
     if address is None or address.get_backend_name() not in ("sqlite", "postgresql", "postgres"):
         raise InvalidInput("The database URL must start with sqlite:/// or postgresql://")
     return address
-
-
-def _engine(address: URL, **options: Any) -> Engine:
-    return create_engine(
-        address,
-        isolation_level="AUTOCOMMIT",
-        hide_parameters=True,
-        pool_size=POOL_SIZE,
-        pool_timeout=3,
-        pool_use_lifo=True,
-        **options,
-    )
-
-
-def _sqlite(address: URL, durable: bool) -> Engine:
-    if address.database in (None, "", ":memory:"):
-        raise InvalidInput("A SQLite database must be a file, as in sqlite:///wardcast.db")
-    path = Path(address.database or "").expanduser()
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not path.exists():
-            # SQLite gives its journal files the permissions of this one.
-            path.touch(mode=0o600)
-        elif path.is_file() and path.stat().st_mode & stat.S_IROTH:
-            # A copy from a backup, say. Another user's file is theirs to set.
-            with suppress(PermissionError):
-                path.chmod(0o600)
-    except OSError as error:
-        raise InvalidInput(f"The database file cannot be created: {error}") from None
-    engine = _engine(address.set(database=str(path)), connect_args={"timeout": _WAIT_SECONDS})
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        _use_write_ahead_log(connection)
-        connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
-        connection.execute(f"PRAGMA secure_delete = {'ON' if durable else 'OFF'}")
-        connection.execute("PRAGMA cache_size = -16000")
-
-    return engine
-
-
-def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    """When several processes open a new file at once, this one statement does not wait its turn."""
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.Error as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                connection.close()
-                raise
-        time.sleep(0.01)

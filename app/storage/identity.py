@@ -5,17 +5,15 @@ from collections.abc import Collection
 from itertools import filterfalse
 from typing import cast
 
-from sqlalchemy import Connection, bindparam, select, union_all
+from sqlalchemy import Connection, select, union_all
 
 from app.fhir.decoding import decode_stored
 from app.fhir.references import is_alias
 from app.fhir.resources.administrative import Patient, survivor
-from app.storage.database import rows_for
+from app.storage.database import NAMES, rows_for
 from app.storage.tables import aliases, merges, resources
 
 _MOST_ROUNDS = 32
-
-NAMES = bindparam("names", expanding=True, type_=aliases.c.key.type)
 
 _HOLDERS = select(aliases.c.alias, aliases.c.key).where(aliases.c.alias.in_(NAMES))
 _ALIASES = select(aliases.c.key, aliases.c.alias).where(aliases.c.key.in_(NAMES))

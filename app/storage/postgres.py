@@ -29,7 +29,7 @@ _SESSION = """
 _IDLE_SECONDS = 0.05
 
 
-def with_defaults(address: URL) -> URL:
+def prepared(address: URL) -> URL:
     return address.set(drivername="postgresql+psycopg", query=_URL_DEFAULTS | dict(address.query))
 
 

@@ -10,8 +10,7 @@ from app.fhir.entries import names_needed_by
 from app.fhir.resources import Resource
 from app.fhir.versions import Version
 from app.storage import identity
-from app.storage.database import Database, rows_for
-from app.storage.identity import NAMES
+from app.storage.database import NAMES, Database, rows_for
 from app.storage.tables import patients, resources
 from app.storage.writes import REVISION_BYTES
 

@@ -13,8 +13,7 @@ from app.fhir.resources import RESOURCE_TYPES
 from app.fhir.resources.administrative import Encounter
 from app.fhir.versions import UNSTAMPED, Version
 from app.storage import identity
-from app.storage.database import Database, in_chunks, rows_for
-from app.storage.identity import NAMES
+from app.storage.database import NAMES, Database, in_chunks, rows_for
 from app.storage.tables import aliases, clock, merges, patients, resources, uses
 from app.timeline.clock import DAY
 

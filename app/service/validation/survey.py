@@ -19,6 +19,7 @@ from app.fhir.resources.observation import Observation
 from app.progress import track
 from app.service.validation.tallies import MOST_KINDS, Tally
 from app.storage.database import Database
+from app.storage.identity import patient_key
 from app.storage.loading import unclaimed_keys
 from app.storage.reads import Snapshot, list_patients
 from app.terminology.codes import concept_unit, unmasked
@@ -141,7 +142,7 @@ def survey_store(database: Database, site: Site) -> Survey:
             snapshot = Snapshot(connection)
             owners = snapshot.owners(patient_id)
             # Merged records are read once, under the first of their ids.
-            resources = snapshot.record(owners) if owners[0] == f"Patient/{patient_id}" else []
+            resources = snapshot.record(owners) if owners[0] == patient_key(patient_id) else []
         if resources:
             survey.add(Record(resources, site))
     for key in unclaimed_keys(database):
