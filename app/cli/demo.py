@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from app.cli.serve import Port
+from app.cli.options import Port
 
 _LOOPBACK = "127.0.0.1"
 _WELCOME = """
@@ -31,7 +31,7 @@ def demo(
     import msgspec
 
     from app.bundle import STARTER
-    from app.cli import server
+    from app.cli import processes
     from app.logs import configure_logs
     from app.service.ingest import Ingest
     from app.service.service import Service
@@ -39,7 +39,7 @@ def demo(
     from training.sources.simulator import current_ward, ward_profile
 
     configure_logs(logging.WARNING)
-    with server.listen(_LOOPBACK, port) as listener, TemporaryDirectory() as folder:
+    with processes.listen(_LOOPBACK, port) as listener, TemporaryDirectory() as folder:
         # The environment is not read, so the demo cannot reach a real store or cache.
         settings = Settings.model_construct(
             model=STARTER, database_url=f"sqlite:///{folder}/demo.db"
@@ -52,4 +52,4 @@ def demo(
         url = f"http://{_LOOPBACK}:{listener.getsockname()[1]}"
         query = '{"patient_id": "demo-1", "top_k": 3}'
         print(_WELCOME.format(patients=patients, url=url, query=query), flush=True)
-        server.run_alone(service, listener, open_to_all=True)
+        processes.run_alone(service, listener, open_to_all=True)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from app.cli import demo, monitor, order_sets, serve, sources, store, training, validate
+from app.cli import audit, demo, keys, load, monitor, order_sets, serve, sources, training, validate
 from app.errors import WardcastError
 from app.progress import console
 
@@ -16,14 +16,14 @@ from app.progress import console
 cli = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Serve": [demo.demo, serve.serve, store.load, store.audit, monitor.monitor],
+    "Serve": [demo.demo, serve.serve, load.load, audit.audit, monitor.monitor],
     "Prepare data": [validate.validate, sources.convert, sources.simulate],
     "Train": [training.train, training.evaluate, order_sets.export_order_sets],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         cli.command(rich_help_panel=_panel)(_command)
-cli.add_typer(store.keys, name="keys", rich_help_panel="Serve")
+cli.add_typer(keys.keys, name="keys", rich_help_panel="Serve")
 
 
 def _show_version(asked: bool) -> None:

@@ -2,29 +2,21 @@
 
 import math
 import time
-from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from app.bundle import Bundle, locate
-from app.cli.training import output
+from app.cli.options import Model, configured_database
 from app.errors import InvalidInput
-from app.settings import read_settings
-from app.storage.schema import open_database
-from app.terminology.site import Site
-from app.terminology.site.profile import read_profile
+from app.progress import output
 
 _DAY = ["%Y-%m-%d"]
 
 
 def monitor(
-    model: Annotated[
-        str,
-        Option(metavar="BUNDLE", envvar="WARDCAST_MODEL", help="The served bundle, or `starter`."),
-    ],
+    model: Model,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Also write monitor.json and monitor.html here.")
     ] = None,
@@ -36,6 +28,10 @@ def monitor(
     ] = None,
 ) -> None:
     """Report live recall, calibration, card acceptance and input drift, by week."""
+    from app.bundle import Bundle, locate
+    from app.settings import read_settings
+    from app.terminology.site import Site
+    from app.terminology.site.profile import read_profile
     from training.evaluation.figures import print_table
     from training.evaluation.monitoring import Monitor
     from training.evaluation.monitoring.review import review, tables_of, write_review
@@ -47,7 +43,7 @@ def monitor(
     end = until.replace(tzinfo=site.zone).timestamp() if until else math.inf
     if start >= end:
         raise InvalidInput("--since must be before --until")
-    with closing(open_database(settings.database_url)) as database:
+    with configured_database() as database:
         found = Monitor(database, bundle, site, time.time(), start, end).observe()
     result = review(found, bundle)
     for table in tables_of(result):
@@ -59,8 +55,5 @@ def monitor(
     for label in model_labels(bundle.manifest.tasks):
         output.print(label)
     if out:
-        try:
-            write_review(result, found, bundle, out)
-        except OSError as error:
-            raise InvalidInput(f"{out} cannot be written: {error.strerror}") from None
+        write_review(result, found, bundle, out)
         output.print(f"Wrote {out / 'monitor.html'} and monitor.json")

@@ -7,9 +7,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from app.cli.options import Model, Port
 from app.errors import InvalidInput
-
-Port = Annotated[int, Option(min=0, max=65535)]
 
 
 def _file(description: str) -> Any:
@@ -17,9 +16,7 @@ def _file(description: str) -> Any:
 
 
 def serve(
-    model: Annotated[
-        str, Option(metavar="DIR|starter", envvar="WARDCAST_MODEL", help="The bundle to serve.")
-    ],
+    model: Model,
     host: str = "127.0.0.1",
     port: Port = 8000,
     workers: Annotated[int, Option(min=1, help="Processes; one for each core is right.")] = 1,
@@ -34,7 +31,7 @@ def serve(
     ] = None,
 ) -> None:
     """Run the service."""
-    from app.cli import server
+    from app.cli import processes
     from app.logs import configure_logs
     from app.service.service import Service
     from app.settings import read_settings
@@ -44,12 +41,12 @@ def serve(
     options |= _proxies(trusted_proxies)
     configure_logs()
     # Until the model is loaded there is nothing to reload, and the default is to die.
-    server.on_hangup(lambda: None)
-    with server.listen(host, port) as listener:
+    processes.on_hangup(lambda: None)
+    with processes.listen(host, port) as listener:
         if workers == 1:
-            server.run_alone(Service(settings), listener, open_to_all=False, **options)
+            processes.run_alone(Service(settings), listener, open_to_all=False, **options)
         else:
-            server.run_workers(settings, listener, workers, **options)
+            processes.run_workers(settings, listener, workers, **options)
 
 
 def _proxies(listed: str | None) -> dict[str, Any]:

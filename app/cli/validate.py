@@ -3,15 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
+
+from app.cli.options import FhirPaths, SiteFile
 
 
 def validate(
-    paths: Annotated[list[Path], Argument(help="FHIR files or folders: JSON or NDJSON, or .gz.")],
-    site: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Default: WARDCAST_SITE, or a site.toml in the folder."),
-    ] = None,
+    paths: FhirPaths,
+    site: SiteFile = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write what is unmapped as CSVs to fill in.")
     ] = None,
@@ -24,9 +23,8 @@ def validate(
     from app.service.validation import validate_files
     from app.service.validation.report import report_lines
     from app.service.validation.worksheets import worksheets_for
-    from app.settings import read_settings
 
-    files, terms = find_files(paths), site_for(paths, site or read_settings().site)
+    files, terms = find_files(paths), site_for(paths, site)
     if out:
         out.mkdir(parents=True, exist_ok=True)
     validation = validate_files(files, terms)

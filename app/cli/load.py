@@ -1,0 +1,28 @@
+"""`wardcast load`."""
+
+from typer import Exit
+
+from app.cli.options import FhirPaths, SiteFile, configured_database
+from app.progress import console, progress
+
+
+def load(paths: FhirPaths, site: SiteFile = None) -> None:
+    """Bulk-load FHIR. It is safe beside a running service, and safe to repeat."""
+    from app.fhir.files import find_files, site_for
+    from app.storage.loading import load_files
+
+    files, terms = find_files(paths), site_for(paths, site)
+    size = sum(file.stat().st_size for file in files)
+    with configured_database() as database, progress("Loading", size) as advance:
+        report = load_files(database, files, terms, advance)
+    print(
+        f"{report.stored:,} stored, {report.unchanged:,} unchanged, "
+        f"{report.skipped.total():,} skipped, {report.problem_count:,} bad"
+    )
+    for what, count in report.skipped.most_common():
+        print(f"  skipped {count:,}: {what}")
+    for problem in report.problems:
+        console.print(problem)
+    if unlisted := report.problem_count - len(report.problems):
+        console.print(f"... and {unlisted:,} more")
+    raise Exit(1 if report.problem_count else 0)
