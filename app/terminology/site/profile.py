@@ -29,8 +29,8 @@ class EncounterSettings(Section):
     emergency_classes: tuple[str, ...] = ("EMER", "emergency")
     inpatient_identifier_systems: tuple[str, ...] = ()
     emergency_identifier_systems: tuple[str, ...] = ()
-    abandoned_after_days: PositiveFloat | None = None
-    """For an EHR that leaves visits open: one this long without an order or dose is over."""
+    abandoned_after_days: PositiveFloat | None = 180
+    """EHRs leave old visits open: one this long without an order or dose is over."""
 
 
 class DrugSettings(Section):
