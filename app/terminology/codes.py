@@ -35,6 +35,7 @@ STANDARD_PREFIXES = tuple(_STANDARD_SYSTEMS)
 _MASKING_SYSTEMS = ("data-absent-reason", "v3-NullFlavor")
 _CACHE_SIZE, _LONGEST_CACHED_TEXT = 20_000, 1_000
 _LOINC_CODE = re.compile(r"\d{1,7}-\d")
+_ICD_9_PROCEDURE = re.compile(r"\s*\d\d\.")
 
 
 @dataclass(frozen=True)
@@ -154,9 +155,14 @@ class Codes:
         return list(filter(None, (self._local.get(_plain(name)) for name in names)))
 
     def _standard(self, codings: tuple[Coding, ...]) -> list[str]:
-        found = [(p, c.code) for c in codings if c.code and (p := self._prefixes.get(c.system))]
+        found = [(prefix, c.code) for c in codings if c.code and (prefix := self._prefix(c))]
         found.sort(key=lambda pair: STANDARD_PREFIXES.index(pair[0]))
         return [standard_code(prefix, code) for prefix, code in found]
+
+    def _prefix(self, coding: Coding) -> str | None:
+        prefix = self._prefixes.get(coding.system)
+        # ICD-9-CM has one URI for both of its lists: 41.05 is a transplant, and 410.5 an infarct.
+        return "icd9pcs" if prefix == "icd9" and _ICD_9_PROCEDURE.match(coding.code) else prefix
 
 
 def _map_target(row: Row, map_name: str) -> str:

@@ -1,15 +1,12 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.fhir.feeding import (
-    drugs,
-    key,
-    values,
-)
+from tests.fhir.feeding import drugs, key, values
 from tests.support.charts import ICD10, LOINC, Chart
 
 CREATININE, EGFR, WEIGHT, TEMPERATURE = "2160-0", "98979-8", "29463-7", "8310-5"
+ICD9 = "http://hl7.org/fhir/sid/icd-9-cm"
 RXNORM = "http://www.nlm.nih.gov/research/umls/rxnorm"
 
 
@@ -63,6 +60,18 @@ def test_a_billed_procedure_at_midnight_is_dated_only_to_its_day(service, chart)
 
 
 @pytest.mark.parametrize(
+    ("code", "read_as"),
+    [("41.05", ("icd9pcs:4105", "")), ("39.95", ("icd9pcs:3995", "dialysis"))],
+)
+def test_an_icd_9_procedure_is_not_the_diagnosis_with_its_digits(service, chart, code, read_as):
+    chart.add("Procedure", code={"coding": [{"system": ICD9, "code": code}]})
+    chart.diagnosis("", code={"coding": [{"system": ICD9, "code": "410.5"}]})
+    procedure, diagnosis = (only(service, chart, kind) for kind in ("procedure", "condition"))
+    assert (procedure["code"], procedure["concept"] or "") == read_as
+    assert (diagnosis["code"], diagnosis["concept"]) == ("icd9:4105", "acute_coronary_syndrome")
+
+
+@pytest.mark.parametrize(
     ("loinc", "value", "unit", "expected"),
     [
         (CREATININE, 132.6, "µmol/L", 1.5),
@@ -105,6 +114,13 @@ def test_a_number_in_a_string_is_read(service, chart, loinc, text, expected):
 def test_a_bound_keeps_its_comparator(service, chart):
     chart.result(EGFR, 0, "", valueQuantity={"value": 60, "comparator": ">", "unit": "mL/min"})
     assert only(service, chart, "result")["comparator"] == ">"
+
+
+def test_a_flag_is_read_though_the_result_is_free_text(service, chart):
+    grown = {"valueString": "Gram-negative rods", "interpretation": [{"coding": [{"code": "A"}]}]}
+    chart.result("600-7", 0, "", valueQuantity=None, **grown)
+    event = only(service, chart, "result")
+    assert (event["code"], event["category"]) == ("loinc:600-7", "abnormal")
 
 
 def test_components_are_read_and_an_absent_value_is_none(service, chart):
@@ -213,6 +229,16 @@ def test_a_visit_left_in_progress_does_not_outlast_the_next_stay(service):
     assert in_hospital(service, chart)
     chart.discharge(30)
     assert not in_hospital(service, chart)
+
+
+@pytest.mark.parametrize(("profile", "days"), [("", 180), ("abandoned_after_days = 14", 14)])
+def test_a_visit_left_in_progress_ends_once_it_is_long_idle(start_service, tmp_path, profile, days):
+    (tmp_path / "site.toml").write_text(f"[encounters]\n{profile}")
+    service = start_service(site=tmp_path / "site.toml")
+    chart = Chart(admitted_at=datetime.now(UTC) - timedelta(days=days + 1))
+    assert not in_hospital(service, chart)
+    chart.order("heparin", 48)
+    assert in_hospital(service, chart)
 
 
 @pytest.mark.parametrize("kind", ["IMP", "AMB", "surgery"])

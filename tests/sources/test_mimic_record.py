@@ -1,11 +1,18 @@
 import pytest
 
+from app.fhir.intake import Intake
+from app.fhir.payloads import take_body
+from app.fhir.readers import read_events
+from app.fhir.record import Record
+from app.terminology.site import Site
+from tests.fhir.feeding import ndjson
 from training.sources.mimic_iv import rows
 
 
 def lab(mimic, **cells):
-    defaults = {"charttime": "2150-03-02 06:00:00", "storetime": "2150-03-02 07:18:00"}
-    mimic.add(rows.Lab, labevent_id="1", itemid="50912", valueuom="mg/dL", **defaults | cells)
+    times = {"charttime": "2150-03-02 06:00:00", "storetime": "2150-03-02 07:18:00"}
+    creatinine = {"labevent_id": "1", "itemid": "50912", "valueuom": "mg/dL"}
+    mimic.add(rows.Lab, **creatinine | times | cells)
 
 
 def order(mimic, number, order_type, subtype="", transaction_type="New", **details):
@@ -83,6 +90,18 @@ def test_a_culture_is_one_result_however_many_antibiotics_were_tried(mimic):
         mimic.add(rows.Culture, microevent_id=number, chartdate="2150-03-02", **cells)
     (result,) = mimic.converted("Observation")
     assert result["issued"] == "2150-03-04T23:59:59Z"
+
+
+def test_every_result_that_is_written_is_also_read(mimic):
+    lab(mimic, value="MANY")
+    lab(mimic, labevent_id="2", itemid="51492", flag="abnormal")
+    for number, organism in enumerate(["E. COLI", ""]):
+        cells = {"test_itemid": "9", "org_name": organism, "storetime": f"2150-03-04 0{number}:00"}
+        mimic.add(rows.Culture, microevent_id=number, chartdate="2150-03-02", **cells)
+    intake = Intake(Site())
+    take_body(ndjson(mimic.converted("Observation")), intake)
+    events = read_events(Record([entry.resource for entry in intake.entries], Site()))
+    assert [e.category for e in events] == ["many", "abnormal", "e. coli", "no organism named"]
 
 
 def test_weights_keep_their_units_and_slips_are_dropped(mimic):

@@ -31,7 +31,12 @@ def read_observation(observation: Observation, record: Record) -> Iterator[Event
     for measurement in observation.measurements():
         coded, quantity = record.coded(measurement.code), quantity_of(measurement)
         answer = "" if quantity else _answer(measurement)
-        if coded is None or not (quantity or answer):
+        if coded is None:
+            continue
+        flag = _flag(measurement, quantity)
+        # A flag alone must not hide a concept's last value, and a panel's only sums up its parts.
+        flag_suffices = flag and not coded.concept and not observation.component
+        if not (quantity or answer or flag_suffices):
             continue
         value, unit = (quantity.value, quantity.code or quantity.unit) if quantity else (None, "")
         if coded.concept and quantity and value is not None:
@@ -43,7 +48,7 @@ def read_observation(observation: Observation, record: Record) -> Iterator[Event
         yield Event(
             known.at if at is None else max(known.at, at),
             Kind.RESULT, coded.code, observation.key, coded.display, at,
-            category=answer or total or _flag(measurement, quantity), concept=coded.concept,
+            category=answer or total or flag, concept=coded.concept,
             value=value, unit=unit, comparator=quantity.comparator if quantity else "",
             vague=known.vague,
         )  # fmt: skip

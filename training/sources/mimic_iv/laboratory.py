@@ -43,8 +43,13 @@ def _value(row: rows.Lab) -> Element:
     if row.valuenum:
         return {"valueQuantity": fhir.quantity(float(row.valuenum), row.valueuom)}
     if GRADE.fullmatch(row.value) and row.value != "ERROR":
-        return {"valueCodeableConcept": fhir.concept(text=row.value)}
+        return {"valueCodeableConcept": _finding("grade", row.value)}
     return {}
+
+
+def _finding(code_system: str, name: str) -> Element:
+    """Coded, since a result that is only free text is never stored."""
+    return fhir.concept(local(code_system, " ".join(name.lower().split()), name))
 
 
 def _number(cell: str) -> float | None:
@@ -71,6 +76,6 @@ def cultures(record: Record) -> Iterator[Resource]:
             encounter=record.encounter(row.hadm_id, row.charttime),
             effectiveDateTime=row.charttime or row.chartdate,
             issued=max(issued, row.charttime),
-            valueCodeableConcept=fhir.concept(text=row.org_name or "No organism named"),
+            valueCodeableConcept=_finding("organism", row.org_name or "No organism named"),
             interpretation=fhir.interpretation(row.org_name and "A"),
         )
