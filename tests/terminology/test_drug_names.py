@@ -121,6 +121,20 @@ def test_a_drug_carries_its_codes_and_classes():
     assert found.duplicate_classes == {"loop diuretic"}
 
 
+@pytest.mark.parametrize(
+    ("name", "display"),
+    [
+        ("Senna S", "Docusate / sennosides (oral)"),
+        ("Vasostrict", "Vasopressin (injection)"),
+        ("cyanocobalamin", "Vitamin B12"),
+        ("Pen VK", "Penicillin V (oral)"),
+        ("NovoSeven", "Factor VIIa (injection)"),
+    ],
+)
+def test_a_display_is_written_as_a_clinician_would(name, display):
+    assert drug(name).display == display
+
+
 def test_classes_follow_the_route():
     assert "concentrated electrolyte" in drug("KCl", "IV").classes
     assert "concentrated electrolyte" not in drug("KCl", "PO").classes

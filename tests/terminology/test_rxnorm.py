@@ -77,8 +77,17 @@ def release(tmp_path):
 def test_a_bare_code_resolves_with_its_dose_form(release, system, code, expected):
     lexicon = Lexicon(rxnorm=release)
     drug = lexicon.identify((Coding(system, code),), ())
-    assert (drug.code, drug.recognised) == (expected, True)
+    assert (drug.code, drug.resolved) == (expected, True)
     assert lexicon.describe(drug.code) == drug
+
+
+def test_an_ingredient_with_no_class_never_passes_as_screened(release):
+    lexicon, outsider = Lexicon(rxnorm=release), (Coding(RXNORM, "9001"),)
+    drug = lexicon.identify(outsider, ())
+    assert (drug.rxcuis, drug.recognised) == (("9001",), False)
+    assert lexicon.identify((Coding(RXNORM, "9030"),), ()).recognised
+    assert lexicon.allergens(outsider, ()).incomplete
+    assert not lexicon.allergens((Coding(RXNORM, "9030"),), ()).incomplete
 
 
 def test_a_release_changes_only_its_own_lexicon(release):

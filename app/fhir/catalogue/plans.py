@@ -202,7 +202,7 @@ class _Flattener:
             return False
         product = activity.product_codeable_concept or activity.product_reference or activity.dosage
         lexicon = self._record.site.lexicon
-        return bool(product) or (not code.coding and lexicon.identify((), (code.text,)).recognised)
+        return bool(product) or (not code.coding and lexicon.identify((), (code.text,)).resolved)
 
     def _drug(self, activity: _Definition, words: str, inner: _Scope) -> Item:
         concept, reference = activity.product_codeable_concept, activity.product_reference
@@ -218,10 +218,10 @@ class _Flattener:
         ]
         routes = [dosage.route for dosage in activity.dosage]
         drug = drug_of(request, routes, self._record)
-        if not drug.recognised and words:
+        if not drug.resolved and words:
             named = MedicationRequest(medication_codeable_concept=Concept(text=words))
             by_words = drug_of(named, routes, self._record)
-            drug = by_words if by_words.recognised or drug.ingredients == ("unnamed",) else drug
+            drug = by_words if by_words.resolved or drug.ingredients == ("unnamed",) else drug
         return Item.of(drug)
 
     def _kind(self, activity: _Definition, coded: Coded, path: Sequence[_Action]) -> OrderKind:

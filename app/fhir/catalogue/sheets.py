@@ -74,7 +74,7 @@ def _drug(row: Row, site: Site) -> Item:
         raise InvalidInput(f"'{row['route']}' is not a route.{near}")
     drug = site.lexicon.identify(_codings(row), (name,) if name else (), (route,))
     # A misspelt drug would escape the allergy check, so a likely slip is not let through.
-    if not drug.recognised and not row["code"] and (alike := site.lexicon.near_matches(name)):
+    if not drug.resolved and not row["code"] and (alike := site.lexicon.near_matches(name)):
         raise InvalidInput(
             f"'{name}' is not a known drug.{did_you_mean(alike)} To keep it, give its code."
         )

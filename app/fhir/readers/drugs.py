@@ -59,9 +59,9 @@ class _DrugReader:
             return whole
         mixture = self._lexicon.mixture(parts)
         # A bag's own name may give only its first drug, or only its diluent.
-        named_in_full = whole.recognised and "fluid" not in whole.classes
+        named_in_full = whole.resolved and "fluid" not in whole.classes
         if named_in_full and not (
-            mixture.recognised and set(mixture.ingredients) > set(whole.ingredients)
+            mixture.resolved and set(mixture.ingredients) > set(whole.ingredients)
         ):
             return whole
         return mixture

@@ -98,7 +98,7 @@ def read_administration(given: MedicationAdministration, record: Record) -> Iter
     drug = drug_of(given, [dosage.route if dosage else None], record)
     if order := _order_known_by(given.parent, known, record):
         ordered = ordered_drug(order, record)
-        if ordered.recognised and (not drug.recognised or drug.ingredients == ordered.ingredients):
+        if ordered.resolved and (not drug.resolved or drug.ingredients == ordered.ingredients):
             drug = ordered
     dose = dosage.dose if dosage else None
     is_infusion = dosage is not None and bool(dosage.rate_quantity or dosage.rate_ratio)

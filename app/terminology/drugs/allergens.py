@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from app.terminology.drugs.phrases import Phrases, words_of
-from app.terminology.drugs.vocabulary import Vocabulary, listed, table, with_wider
+from app.terminology.drugs.vocabulary import Vocabulary, built_in, listed, table, with_wider
 
 _LIST_SEPARATOR = re.compile(r"[,;/&+\n]|\b(?:and|or|except|but)\b", re.IGNORECASE)
 
@@ -66,6 +66,8 @@ class AllergenReader:
                 is_doubtful |= self._has_unknown_word(text)
         ingredients, classes = _named(mentions, "ingredient"), _named(mentions, "class")
         if ingredients or classes:
+            # One that only the RxNorm files know has no class to find its relatives by.
+            incomplete |= not ingredients <= built_in().ingredients.keys()
             return Allergens(ingredients, classes, incomplete=incomplete)
         # "No drug is involved" is said only when every word was understood.
         kinds = set() if is_doubtful else {mention.kind for mention in mentions}

@@ -1,10 +1,14 @@
 """A drug as the rest of the product sees it: ingredients and a route group."""
 
+import re
 from dataclasses import dataclass
 
 _SYSTEMIC_ROUTES = frozenset({"oral", "injection", "transdermal", "rectal", "unknown"})
 # Nasal ketorolac, fentanyl, midazolam and sumatriptan are meant to reach the blood.
 _ABSORBED_BY_NOSE = frozenset({"nsaid", "opioid", "sedative", "triptan"})
+_PHARMACOPOEIA = re.compile(r", usp\b| \(usp\)")
+# The letters of vitamin B12 and penicillin G, and the numerals of factor VIIa.
+_CAPITALS = re.compile(r"(?<= )(?:[a-z]\d*(?= |$)|(?:ii|iii|ix|vii|viii)(?=a?\b))")
 
 
 @dataclass(frozen=True, slots=True)
@@ -12,7 +16,10 @@ class Drug:
     ingredients: tuple[str, ...]
     route: str
     rxcuis: tuple[str, ...] = ()
+    resolved: bool = False
+    """Every ingredient is in the built-in lexicon or in the site's RxNorm files."""
     recognised: bool = False
+    """Every ingredient is in the built-in lexicon, which alone gives the classes to screen by."""
     classes: frozenset[str] = frozenset()
     duplicate_classes: frozenset[str] = frozenset()
 
@@ -22,7 +29,8 @@ class Drug:
 
     @property
     def display(self) -> str:
-        name = " / ".join(self.ingredients)
+        name = _PHARMACOPOEIA.sub("", " / ".join(self.ingredients))
+        name = _CAPITALS.sub(lambda letters: letters[0].upper(), name)
         name = name[:1].upper() + name[1:]
         return name if self.route == "unknown" else f"{name} ({self.route})"
 

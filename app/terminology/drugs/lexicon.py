@@ -169,7 +169,8 @@ class Lexicon:
             ingredients=tuple(ingredient.name for ingredient in ingredients),
             route=route,
             rxcuis=tuple(ingredient.rxcui for ingredient in ingredients if ingredient.rxcui),
-            recognised=all(name in self._vocabulary.ingredients for name in names),
+            resolved=all(name in self._vocabulary.ingredients for name in names),
+            recognised=all(name in built_in().ingredients for name in names),
             classes=classes,
             duplicate_classes=frozenset(c.name for c in applying if c.is_narrow and can_duplicate),
         )
