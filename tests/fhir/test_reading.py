@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.fhir.feeding import drugs, key, values
+from tests.fhir.feeding import drugs, events_in, key, values
 from tests.support.charts import ICD10, LOINC, Chart
 
 CREATININE, EGFR, WEIGHT, TEMPERATURE = "2160-0", "98979-8", "29463-7", "8310-5"
@@ -239,6 +239,14 @@ def test_a_visit_left_in_progress_ends_once_it_is_long_idle(start_service, tmp_p
     assert not in_hospital(service, chart)
     chart.order("heparin", 48)
     assert in_hospital(service, chart)
+
+
+@pytest.mark.parametrize("status", ["finished", "unknown", None, "in-progress", "onleave"])
+def test_an_encounters_end_is_a_plan_only_while_it_is_under_way(chart, status):
+    chart.discharge(30)
+    chart.stay["status"] = status
+    *_, end = events_in(chart.resources)
+    assert (end.kind, end.scheduled) == ("encounter_end", status in ("in-progress", "onleave"))
 
 
 @pytest.mark.parametrize("kind", ["IMP", "AMB", "surgery"])

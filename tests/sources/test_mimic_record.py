@@ -1,11 +1,6 @@
 import pytest
 
-from app.fhir.intake import Intake
-from app.fhir.payloads import take_body
-from app.fhir.readers import read_events
-from app.fhir.record import Record
-from app.terminology.site import Site
-from tests.fhir.feeding import ndjson
+from tests.fhir.feeding import events_in
 from training.sources.mimic_iv import rows
 
 
@@ -98,9 +93,7 @@ def test_every_result_that_is_written_is_also_read(mimic):
     for number, organism in enumerate(["E. COLI", ""]):
         cells = {"test_itemid": "9", "org_name": organism, "storetime": f"2150-03-04 0{number}:00"}
         mimic.add(rows.Culture, microevent_id=number, chartdate="2150-03-02", **cells)
-    intake = Intake(Site())
-    take_body(ndjson(mimic.converted("Observation")), intake)
-    events = read_events(Record([entry.resource for entry in intake.entries], Site()))
+    events = events_in(mimic.converted("Observation"))
     assert [e.category for e in events] == ["many", "abnormal", "e. coli", "no organism named"]
 
 

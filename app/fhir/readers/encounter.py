@@ -12,6 +12,7 @@ from app.timeline.coding import Coding
 from app.timeline.events import Event, Kind, Setting
 
 _ROOMS_AND_BEDS = {"ro", "bd"}
+_UNDER_WAY = {"arrived", "triaged", "in-progress", "onleave"}
 
 
 def setting_of(encounter: Encounter, site: Site) -> Setting | None:
@@ -57,7 +58,7 @@ def read_encounter(encounter: Encounter, record: Record) -> Iterator[Event]:
         yield Event(
             end.at, Kind.ENCOUNTER_END, coded.code.partition(":")[2].lower() if coded else "",
             encounter.key, coded.display if coded else "",
-            vague=end.vague, scheduled=encounter.status != "finished",
+            vague=end.vague, scheduled=encounter.status in _UNDER_WAY,
         )  # fmt: skip
 
 
