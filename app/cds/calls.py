@@ -65,7 +65,8 @@ class Hooks:
         pool = service.readers if request.prefetch else service.checks
         call = await pool.run(partial(self._gather, request, only_task, engine))
         await self._fill_gaps(call)
-        silent = engine.site.profile.cards.silent
+        # No cards would read as "nothing found" to someone who is trying the service out.
+        silent = engine.site.profile.cards.silent and not request.from_console
         question = Question(
             caller=caller,
             action=f"predict/{only_task}" if only_task else f"cds-services/{request.hook}",

@@ -12,6 +12,7 @@ from app.fhir.decoding import decode, type_of
 from app.fhir.elements import ID_PATTERN, Element
 from app.fhir.envelopes import Parcel, Problem, read_bundle, unpack
 from app.fhir.references import name_in_url
+from app.storage.cards import CONSOLE_USER
 from app.tasks.advice import Hook
 from app.timeline.clock import from_datetime
 
@@ -61,6 +62,10 @@ class HookRequest(Element):
         if self.hook is not Hook.PATIENT_VIEW:
             return self.hook
         return _EPIC_HOOKS.get(str(self.extension.epic_trigger), self.hook)
+
+    @property
+    def from_console(self) -> bool:
+        return self.context.user_id.startswith(CONSOLE_USER)
 
     @property
     def at(self) -> float | None:

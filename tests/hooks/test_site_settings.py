@@ -1,4 +1,5 @@
 from app.cds.suggestions import EPIC_PREFERENCE_LIST, RXNORM_OID
+from app.storage.cards import CONSOLE_USER
 from tests.hooks.reading import actions, of_kind
 from tests.support.charts import Chart
 from tests.support.commands import ROOT
@@ -15,6 +16,9 @@ def test_silent_mode_audits_the_cards_and_shows_none(with_profile, failing_kidne
     entry = service.get("/admin/audit", patient_id=chart.id)["entries"][0]
     assert (entry["shown"], entry["drafts"]) == (False, ["metformin|oral"])
     assert entry["answer"]["cards"][0]["card"]["indicator"] == "critical"
+
+    request["context"]["userId"] = f"{CONSOLE_USER}-1"
+    assert service.cards(request)[0]["indicator"] == "critical"
 
 
 def test_a_kind_of_card_can_be_switched_off(with_profile, service, chart):
