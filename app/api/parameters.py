@@ -9,9 +9,11 @@ import msgspec
 from fastapi import Path, Query
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 
+from app.errors import InvalidInput
 from app.fhir.decoding import type_of
 from app.fhir.elements import ID_PATTERN
 from app.fhir.envelopes import Parcel
+from app.service.drafts import hides_a_drug
 from app.state.states import Moment
 from app.timeline.clock import from_datetime
 
@@ -44,7 +46,10 @@ class PatientQuery(BaseModel):
     def draft_parcels(self) -> Iterator[Parcel]:
         for position, draft in enumerate(self.draft_orders):
             place, json = f"draft_orders[{position}]", msgspec.json.encode(draft)
-            yield Parcel(place, position, type_of(json, place), json)
+            parcel = Parcel(place, position, type_of(json, place), json)
+            if hides_a_drug(parcel):
+                raise InvalidInput(f"{place}: expected a MedicationRequest")
+            yield parcel
 
 
 def moment(at: datetime | None = None) -> Moment:

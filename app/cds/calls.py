@@ -10,6 +10,7 @@ from app.cds.cards import WrittenCard
 from app.cds.draft_updates import complete_updates
 from app.cds.feedback import count_card
 from app.cds.fetching import Fetch
+from app.cds.needs import NEED_FOR_TYPE
 from app.cds.outbound import Outbound
 from app.cds.prefetch import NOT_SUPPLIED, Gap, Prefetched, read_prefetch
 from app.cds.requests import HookRequest
@@ -20,7 +21,7 @@ from app.fhir.decoding import Json
 from app.fhir.entries import Entry
 from app.fhir.envelopes import Parcel
 from app.fhir.intake import UNNAMED_DRAFT
-from app.service.drafts import take_drafts
+from app.service.drafts import hides_a_drug, take_drafts
 from app.service.engine import Engine
 from app.service.questions import Question, to_json
 from app.service.service import Service
@@ -30,6 +31,8 @@ from app.storage import identity
 from app.storage.cards import ServedCard, overridden_facts
 from app.storage.reads import Snapshot
 from app.tasks.task import Answer, PatientView
+
+_UNREAD_DRAFT = Gap(NEED_FOR_TYPE["MedicationRequest"], "a draft is not an R4 MedicationRequest")
 
 
 @dataclass
@@ -99,6 +102,8 @@ class Hooks:
         sent = {p.position: p.json for p in parcels if isinstance(p, Parcel) and p.json}
         as_sent = {e.key: sent[e.position] for e in drafts if UNNAMED_DRAFT not in e.key}
         call = _Call(request, only_task, read_prefetch(request, engine.site), drafts, as_sent)
+        if any(map(hides_a_drug, parcels)):
+            call.gaps.append(_UNREAD_DRAFT)
         with self._service.database.connect() as connection:
             call.stored = Snapshot(connection).revision(request.patient_id) is not None
             call.overridden = overridden_facts(
@@ -115,7 +120,7 @@ class Hooks:
         if (gaps or not call.stored) and self._fhir.allows(request.fhir_server):
             budget = self._service.settings.fhir_budget_ms / 1000
             gaps = await Fetch(self._fhir, request, intake).fill(gaps, budget)
-        call.gaps = [g for g in gaps if g.cause != NOT_SUPPLIED or (g.need and g.need.essential)]
+        call.gaps += [g for g in gaps if g.cause != NOT_SUPPLIED or (g.need and g.need.essential)]
         owners = {"", *owners_among(intake.entries, call.owners)}
         if any(entry.resource and entry.resource.owner not in owners for entry in intake.entries):
             call.gaps.append(Gap(None, "it names another patient, and was left out"))

@@ -36,6 +36,13 @@ def take_drafts(parcels: Iterable[Parcel | Problem], site: Site) -> list[Entry]:
     return intake.entries
 
 
+def hides_a_drug(parcel: Parcel | Problem) -> bool:
+    """Whether a draft may order a drug in a form that is not read, and so not checked."""
+    kind = parcel.resource_type if isinstance(parcel, Parcel) else ""
+    is_read = kind in ("Medication", "MedicationRequest")
+    return kind == "Bundle" or (kind.startswith("Medication") and not is_read)
+
+
 def refer_elsewhere(drafts: Sequence[Entry]) -> bool:
     """Whether a draft names a Medication that did not come with it."""
     keys = {entry.key for entry in drafts}

@@ -192,3 +192,17 @@ def test_a_changed_draft_goes_back_whole_and_its_names_and_notes_are_not_kept(
     assert json.dumps(dosage["doseAndRate"]) in json.dumps(entry)
     stored = b"".join(file.read_bytes() for file in tmp_path.glob("wardcast.db*"))
     assert (chart.id.encode() in stored, b"Jane" in stored, b"daughter" in stored) == (1, 0, 0)
+
+
+@pytest.mark.parametrize("kind", ["MedicationOrder", "MedicationRequst", "MedicationStatement"])
+def test_a_drug_drafted_in_another_form_does_not_pass_as_checked(service, failing_kidneys, kind):
+    chart = failing_kidneys
+    service.feed(chart)
+    draft = chart.draft("metformin", 500, "BID")
+    other = draft | {"resourceType": kind}
+    (card,) = of_kind(service.cards(chart.hook("order-sign", [other])), "unchecked")
+    assert "a draft is not an R4 MedicationRequest" in card["detail"]
+    for sent in (other, bundle([draft])):
+        query = {"patient_id": chart.id, "draft_orders": [sent]}
+        reply = service.http.post("/predict/dose-check", json=query)
+        assert reply.json()["detail"] == "draft_orders[0]: expected a MedicationRequest"
