@@ -96,7 +96,7 @@ class Ingest:
         record = Record(context, self._intake.site)
         for order in orders:
             if not order.retracted:
-                mapped = ordered_drug(order, record).recognised
+                mapped = ordered_drug(order, record).resolved
                 metrics.drug_orders.labels("yes" if mapped else "no").inc()
 
 

@@ -141,6 +141,6 @@ def _describe(event: Event, site: Site) -> TimelineEvent:
 def _note(event: Event, site: Site) -> str | None:
     if event.kind is Kind.RESULT and event.concept and event.value is None:
         return "The value cannot be used: it is not a number, or its unit is missing or unknown."
-    if event.kind is Kind.MEDICATION_ORDER and not site.lexicon.describe(event.code).recognised:
+    if event.kind is Kind.MEDICATION_ORDER and not site.lexicon.describe(event.code).resolved:
         return "The drug was not recognised."
     return None

@@ -61,8 +61,8 @@ class Survey:
             resource = record.resources[event.source]
             self._add_event(event)
             if event.kind in _NAMING_A_DRUG and isinstance(resource, DrugFact):
-                recognised = record.site.lexicon.describe(event.code).recognised
-                self._add_drug(event, resource, recognised, record)
+                resolved = record.site.lexicon.describe(event.code).resolved
+                self._add_drug(event, resource, resolved, record)
         repeats = record.site.profile.drugs.duplicate_order_systems
         for resource in record.resources.values():
             self._add_links(resource, record)
@@ -82,13 +82,13 @@ class Survey:
         if event.kind is Kind.ALLERGY and event.category == AllergyMatch.UNMAPPED:
             self.allergies.add(event.display)
 
-    def _add_drug(self, event: Event, fact: DrugFact, recognised: bool, record: Record) -> None:
+    def _add_drug(self, event: Event, fact: DrugFact, resolved: bool, record: Record) -> None:
         if event.kind is Kind.MEDICATION_ORDER:
             self.orders += 1
-            self.orders_mapped += recognised
+            self.orders_mapped += resolved
         elif record.follow(fact.parent, DrugFact):
             return  # It takes its order's drug, so the order is what to map.
-        if not recognised:
+        if not resolved:
             for product in _unmapped_products(fact, record):
                 self.drugs.add(product)
         elif len(self.shared_drug_codes) < MOST_KINDS:
@@ -193,5 +193,5 @@ def _unmapped_products(fact: DrugFact, record: Record) -> Iterator[Coding]:
                     medication_codeable_concept=part.item_codeable_concept,
                     medication_reference=part.item_reference,
                 )
-                if part.is_active and not drug_of(inner, (), record).recognised:
+                if part.is_active and not drug_of(inner, (), record).resolved:
                     pending.append(inner)
