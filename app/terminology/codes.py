@@ -1,14 +1,13 @@
 """One stable code for each test, diagnosis, procedure or order, and the concept it stands for."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 
-from app.errors import InvalidInput
-from app.terminology.tables import Row, read_table
+from app.terminology.tables import Row, did_you_mean, read_table
 from app.timeline.coding import Coding
 
 # In order of preference, for a concept that carries several standard codings.
@@ -34,7 +33,7 @@ _STANDARD_SYSTEMS = {
 STANDARD_PREFIXES = tuple(_STANDARD_SYSTEMS)
 _MASKING_SYSTEMS = ("data-absent-reason", "v3-NullFlavor")
 _CACHE_SIZE, _LONGEST_CACHED_TEXT = 20_000, 1_000
-_LOINC_CODE = re.compile(r"\d{1,7}-\d")
+LOINC_CODE = re.compile(r"\d{1,7}-\d", re.ASCII)
 _ICD_9_PROCEDURE = re.compile(r"\s*\d\d\.")
 
 
@@ -100,7 +99,7 @@ def _plain(name: str) -> str:
 
 
 class Codes:
-    def __init__(self, systems: Mapping[str, str], local_map: list[Row], map_name: str) -> None:
+    def __init__(self, systems: Mapping[str, str], local_map: Iterable[Row]) -> None:
         self._prefixes = {
             spelling: prefix
             for prefix, uris in _STANDARD_SYSTEMS.items()
@@ -113,14 +112,12 @@ class Codes:
         for row in local_map:
             if not row["standard"]:
                 continue
-            target, place = _map_target(row, map_name), f"{map_name}, line {row.line}"
+            target = _map_target(row)
             key = (row["system"], row["code"]) if row["code"] else _plain(row["name"])
             if not key:
-                raise InvalidInput(f"{place}: the row has neither a code nor a name.")
+                raise row.fault("the row has neither a code nor a name.")
             if self._local.setdefault(key, target) != target:
-                raise InvalidInput(
-                    f"{place}: an earlier line maps {row['code'] or row['name']} differently."
-                )
+                raise row.fault(f"an earlier line maps {row['code'] or row['name']} differently.")
         self._resolved: dict[tuple[tuple[Coding, ...], str], Coded] = {}
 
     def resolve(self, codings: tuple[Coding, ...], text: str) -> Coded | None:
@@ -165,18 +162,17 @@ class Codes:
         return "icd9pcs" if prefix == "icd9" and _ICD_9_PROCEDURE.match(coding.code) else prefix
 
 
-def _map_target(row: Row, map_name: str) -> str:
+def _map_target(row: Row) -> str:
     target, concepts = row["standard"], _concept_tables().units
     prefix, _, code = target.partition(":")
-    if _LOINC_CODE.fullmatch(target):
+    if LOINC_CODE.fullmatch(target):
         return standard_code("loinc", target)
     if code.strip() and prefix.lower() in STANDARD_PREFIXES:
         return standard_code(prefix.lower(), code)
     if target.lower() in concepts:
         return f"concept:{target.lower()}"
-    near = get_close_matches(target.lower(), concepts)
-    raise InvalidInput(
-        f"{map_name}, line {row.line}: '{target}' is not a LOINC code, a concept name, or a code "
+    raise row.fault(
+        f"'{target}' is not a LOINC code, a concept name, or a code "
         f"prefixed with one of {', '.join(STANDARD_PREFIXES)} and a colon."
-        + (f" Did you mean {' or '.join(near)}?" if near else "")
+        + did_you_mean(get_close_matches(target.lower(), concepts))
     )

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.resources import files
 
-from app.errors import InvalidInput
 from app.terminology.tables import Row, read_table
 
 _LONGEST_UNIT = 100
@@ -29,7 +28,7 @@ class _Conversion:
 
 
 @lru_cache(maxsize=4096)
-def plain_spelling(unit: str) -> str:
+def _plain_spelling(unit: str) -> str:
     text = unicodedata.normalize("NFKC", unit).lower().replace("\N{GREEK SMALL LETTER MU}", "u")
     return _DECORATION.sub("", text).replace("^", "*")
 
@@ -44,7 +43,7 @@ def _conversions() -> dict[tuple[str, str, str], _Conversion]:
             float(numerator), float(denominator or 1), float(row["offset"] or 0)
         )
         for spelling in row["spellings"].split(";"):
-            table[row["concept"], row["unit"], plain_spelling(spelling)] = conversion
+            table[row["concept"], row["unit"], _plain_spelling(spelling)] = conversion
     return table
 
 
@@ -54,25 +53,24 @@ def _spellings() -> frozenset[str]:
 
 
 class Units:
-    def __init__(self, local_map: Iterable[Row] = (), map_name: str = "") -> None:
+    def __init__(self, local_map: Iterable[Row]) -> None:
         self._local: dict[str, str] = {}
         for row in local_map:
             if not row["standard"]:
                 continue
-            unit, standard = plain_spelling(row["unit"]), plain_spelling(row["standard"])
-            place = f"{map_name}, line {row.line}"
+            unit, standard = _plain_spelling(row["unit"]), _plain_spelling(row["standard"])
             if not unit:
-                raise InvalidInput(f"{place}: unit is empty, and a missing unit is never guessed.")
+                raise row.fault("unit is empty, and a missing unit is never guessed.")
             if standard not in _spellings():
-                raise InvalidInput(
-                    f"{place}: '{row['standard']}' is not a unit that Wardcast converts, "
+                raise row.fault(
+                    f"'{row['standard']}' is not a unit that Wardcast converts, "
                     "such as mg/dL, umol/L, mmol/L, kg, lb, cm or degF."
                 )
             if self._local.setdefault(unit, standard) != standard:
-                raise InvalidInput(f"{place}: an earlier line maps '{row['unit']}' differently.")
+                raise row.fault(f"an earlier line maps '{row['unit']}' differently.")
 
     def knows(self, unit: str) -> bool:
-        spelling = plain_spelling(unit)
+        spelling = _plain_spelling(unit)
         return spelling in self._local or spelling in _spellings()
 
     def convert(
@@ -82,7 +80,7 @@ class Units:
         if not target:
             return value
         table = _conversions()
-        for spelling in (plain_spelling(s) for s in spellings if 0 < len(s) <= _LONGEST_UNIT):
+        for spelling in (_plain_spelling(s) for s in spellings if 0 < len(s) <= _LONGEST_UNIT):
             unit = self._local.get(spelling, spelling)
             conversion = table.get((concept, target, unit)) or table.get(("", target, unit))
             if conversion is not None:

@@ -220,6 +220,16 @@ def test_a_table_saved_by_a_spreadsheet_reads_the_same(source, separator):
     assert names(source.convert("MedicationRequest")) == ["Heparin"]
 
 
+def test_a_decimal_comma_is_never_taken_for_thousands(source):
+    source.unit()
+    source.add(rows.Infusion, infusionoffset=5, drugname="Milrinone (mcg/kg/min)", drugrate="RATE")
+    source.write()
+    path = source.folder / "infusionDrug.csv"
+    path.write_text(path.read_text().replace(",", ";").replace("RATE", "0,125"))
+    with pytest.raises(InvalidInput, match="line 2: drugrate seems to have a decimal comma"):
+        convert(source.folder, source.out)
+
+
 def test_a_folder_of_something_else_is_refused(tmp_path):
     with pytest.raises(InvalidInput, match=r"neither patient\.csv\.gz nor patient\.csv"):
         convert(tmp_path, tmp_path / "out")

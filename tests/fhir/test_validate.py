@@ -4,7 +4,7 @@ import pytest
 
 from app.errors import InvalidInput
 from app.terminology.site import Site
-from app.terminology.site.profile import read_profile
+from app.terminology.site.profile import SiteProfile, read_profile
 from app.timeline.coding import Coding
 from tests.fhir.feeding import (
     drugs,
@@ -143,7 +143,7 @@ def site_with(folder, setting, table):
     [
         ("codes", "code,standard\nK,2823-3\nK,2160-0", "line 3: an earlier line"),
         ("codes", "code,standard\n,2823-3", "line 2: the row has neither"),
-        ("codes", "code,standard\nK,potasium", "Did you mean potassium"),
+        ("codes", "code,standard\nK,potasium", "Did you mean 'potassium'"),
         ("units", "unit,standard\nkilos,kgg", "line 2: 'kgg' is not a unit"),
         ("units", "unit,standard\n,mg/dL", "never guessed"),
         ("units", "unit,standard\nk,kg\nK,lb", "line 3: an earlier line"),
@@ -154,6 +154,12 @@ def site_with(folder, setting, table):
 def test_a_faulty_map_is_refused_with_its_line(tmp_path, setting, table, cause):
     with pytest.raises(InvalidInput, match=cause):
         site_with(tmp_path, setting, table)
+
+
+def test_two_suggestion_codes_for_one_item_are_refused():
+    table = {"name": "ehr.csv", "text": "item,code\nheparin|injection,1\nHeparin|injection,2"}
+    with pytest.raises(InvalidInput, match="line 3: an earlier line maps Heparin"):
+        Site(SiteProfile(cards={"suggestion_codes": table}))
 
 
 def test_a_name_in_the_map_does_not_override_a_standard_code(tmp_path):

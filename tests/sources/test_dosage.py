@@ -44,6 +44,6 @@ def test_a_range_keeps_both_ends():
     assert (ends["low"]["value"], ends["high"]["value"], ends["high"]["code"]) == (0.5, 1, "ug")
 
 
-@pytest.mark.parametrize("text", ["0", "", "___", "2,5"])
+@pytest.mark.parametrize("text", ["0", "", "___", "2,5", "0,125"])
 def test_a_placeholder_or_doubtful_number_is_no_dose(text):
     assert dose_and_rate(text, "mg") == {}

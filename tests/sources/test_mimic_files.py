@@ -38,9 +38,9 @@ def test_a_resaved_table_gives_the_same_export(mimic, labs, resave):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("storetime", "stored", "labevents.csv has no column storetime"),
-        (",", "|", "it needs the published header"),
-        ("comments", "comments,flag", "line 1: the header has flag twice"),
+        ("storetime", "stored", "labevents.csv: no header row has the column storetime;"),
+        (",", "|", "the table needs subject_id, hadm_id"),
+        ("comments", "comments,flag", "the header has the column flag twice"),
         ("2150-03-02", "03/02/2150", "line 2: charttime is not written like"),
         (",40,", ",nan,", "line 2: valuenum is not a number"),
         (",40,", ",4,0,", "line 2: 14 cells under 13 columns"),

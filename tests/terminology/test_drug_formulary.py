@@ -3,6 +3,8 @@ import pytest
 from app.errors import InvalidInput
 from app.terminology.drugs import Lexicon
 from app.terminology.drugs.codes import NDC
+from app.terminology.site import Site
+from app.terminology.site.profile import SiteProfile
 from app.timeline.coding import Coding
 
 HEADER = "system,code,name,ingredients,route\n"
@@ -52,7 +54,7 @@ def test_the_site_map_names_allergens_too():
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (",1,,metfromin,", "line 2: 'metfromin' is not a known .* did you mean metformin"),
+        (",1,,metfromin,", "line 2: 'metfromin' is not a known .* Did you mean 'metformin'"),
         (",1,,metformin,sideways", "line 2: 'sideways' is not a route"),
         (",,,metformin,", "line 2: the row has neither a code nor a name"),
         (",1,,metformin,\n,1,,lithium,", "line 3: code 1 is mapped differently on line 2"),
@@ -64,5 +66,6 @@ def test_a_faulty_map_is_refused(rows, message):
         Lexicon(HEADER + rows)
 
 
-def test_the_fingerprint_follows_the_map():
-    assert Lexicon().fingerprint == Lexicon().fingerprint != SITE.fingerprint
+def test_the_sites_fingerprint_follows_the_map():
+    mapped = SiteProfile(maps={"drugs": {"name": "drugs.csv", "text": HEADER + ",HF,,heparin,"}})
+    assert Site().fingerprint == Site().fingerprint != Site(mapped).fingerprint

@@ -3,6 +3,8 @@ import pytest
 from app.errors import InvalidInput
 from app.terminology.drugs import Lexicon
 from app.terminology.drugs.codes import NDC, RXNORM
+from app.terminology.site import Site
+from app.terminology.site.profile import SiteProfile
 from app.timeline.coding import Coding
 
 # Apart from metformin's, these identifiers are invented.
@@ -95,10 +97,11 @@ def test_a_release_changes_only_its_own_lexicon(release):
     assert not Lexicon().knows("( plus )-zorblex")
 
 
-def test_the_fingerprint_follows_the_release(release):
-    before = Lexicon(rxnorm=release).fingerprint
+def test_the_sites_fingerprint_follows_the_release(release):
+    profile = SiteProfile(maps={"rxnorm": release})
+    before = Site(profile).fingerprint
     (release / "RXNSAT.RRF").write_text("")
-    assert len({before, Lexicon(rxnorm=release).fingerprint, Lexicon().fingerprint}) == 3
+    assert Site(profile).fingerprint != before
 
 
 def test_a_broken_release_is_refused(release):

@@ -6,7 +6,7 @@ from functools import lru_cache
 from training.sources import fhir
 from training.sources.fhir import Element
 
-NUMBER = r"(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+"
+NUMBER = r"(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?|\.\d+"
 DOSE = re.compile(rf"({NUMBER})(?:\s*-\s*({NUMBER}))?")
 
 TIMES_A_DAY = {

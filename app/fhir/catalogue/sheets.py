@@ -1,15 +1,14 @@
 """Order sets from a table with one row for each item."""
 
-from collections.abc import Iterable
 from difflib import get_close_matches
 
-from app.errors import InvalidInput
 from app.fhir.catalogue.sets import KINDS, Item, Member, OrderKind, OrderSet, distinct, names_a_drug
 from app.terminology.codes import STANDARD_PREFIXES
-from app.terminology.drugs.routes import ROUTES, route_named
+from app.terminology.drugs.routes import route_in
 from app.terminology.site import Site, rows_of
 from app.terminology.site.fields import SiteFile
 from app.terminology.tables import Row
+from app.terminology.tables import did_you_mean as did_you_mean
 from app.timeline.coding import Coding
 
 _KIND_WORDS: dict[str, OrderKind] = {
@@ -31,22 +30,14 @@ def read_sheet(file: SiteFile, site: Site) -> list[OrderSet]:
     titles: dict[str, str] = {}
     members: dict[str, list[Member]] = {}
     for row in rows_of(file, ["set_id", "kind"], optional):
-        try:
-            if not row["set_id"]:
-                raise InvalidInput("set_id is empty; give it on every row")
-            set_id = ids.setdefault(row["set_id"].casefold(), row["set_id"])
-            title = " ".join(row["title"].split())
-            if title and titles.setdefault(set_id, title).casefold() != title.casefold():
-                raise InvalidInput(f"set {set_id} is titled both '{titles[set_id]}' and '{title}'")
-            members.setdefault(set_id, []).append(Member(_item(row, site), _is_default(row)))
-        except InvalidInput as error:
-            raise InvalidInput(f"{file.name}, line {row.line}: {error}") from None
+        if not row["set_id"]:
+            raise row.fault("set_id is empty; give it on every row")
+        set_id = ids.setdefault(row["set_id"].casefold(), row["set_id"])
+        title = " ".join(row["title"].split())
+        if title and titles.setdefault(set_id, title).casefold() != title.casefold():
+            raise row.fault(f"set {set_id} is titled both '{titles[set_id]}' and '{title}'")
+        members.setdefault(set_id, []).append(Member(_item(row, site), _is_default(row)))
     return [OrderSet(id, titles.get(id, id), distinct(items)) for id, items in members.items()]
-
-
-def did_you_mean(choices: Iterable[str]) -> str:
-    listed = " or ".join(f"'{choice}'" for choice in choices)
-    return f" Did you mean {listed}?" if listed else ""
 
 
 def _codings(row: Row) -> tuple[Coding, ...]:
@@ -59,23 +50,20 @@ def _codings(row: Row) -> tuple[Coding, ...]:
 def _item(row: Row, site: Site) -> Item:
     if (kind := _KIND_WORDS.get(row["kind"].lower())) is None:
         near = did_you_mean(get_close_matches(row["kind"].lower(), KINDS))
-        raise InvalidInput(f"kind '{row['kind']}' is not one of {', '.join(KINDS)}.{near}")
+        raise row.fault(f"kind '{row['kind']}' is not one of {', '.join(KINDS)}.{near}")
     if (coded := site.codes.resolve(_codings(row), row["name"])) is None:
-        raise InvalidInput("the item has neither a code nor a name")
+        raise row.fault("the item has neither a code nor a name")
     if kind != "medication" and names_a_drug(_codings(row)):
-        raise InvalidInput(f"{row['system']} codes are drugs, so kind must be medication")
+        raise row.fault(f"{row['system']} codes are drugs, so kind must be medication")
     return _drug(row, site) if kind == "medication" else Item(coded.code, coded.display, kind)
 
 
 def _drug(row: Row, site: Site) -> Item:
-    name, route = row["name"], row["route"].lower()
-    if route not in ("", "unknown", *ROUTES) and not route_named(route):
-        near = did_you_mean(get_close_matches(route, ROUTES))
-        raise InvalidInput(f"'{row['route']}' is not a route.{near}")
+    name, route = row["name"], route_in(row)
     drug = site.lexicon.identify(_codings(row), (name,) if name else (), (route,))
     # A misspelt drug would escape the allergy check, so a likely slip is not let through.
     if not drug.resolved and not row["code"] and (alike := site.lexicon.near_matches(name)):
-        raise InvalidInput(
+        raise row.fault(
             f"'{name}' is not a known drug.{did_you_mean(alike)} To keep it, give its code."
         )
     return Item.of(drug)
@@ -83,5 +71,5 @@ def _drug(row: Row, site: Site) -> Item:
 
 def _is_default(row: Row) -> bool:
     if (answer := _ANSWERS.get(row["default"].lower())) is None:
-        raise InvalidInput(f"default is '{row['default']}'; write yes or no")
+        raise row.fault(f"default is '{row['default']}'; write yes or no")
     return answer

@@ -3,16 +3,14 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from app.errors import InvalidInput
 from app.terminology.drugs.codes import NDC, canonical_code, canonical_system
 from app.terminology.drugs.names import Reading, read_name
 from app.terminology.drugs.phrases import plain
-from app.terminology.drugs.routes import ROUTES, route_named
+from app.terminology.drugs.routes import route_in
 from app.terminology.drugs.vocabulary import Vocabulary
-from app.terminology.tables import Row, read_table
+from app.terminology.tables import Row, did_you_mean, read_table
 from app.timeline.coding import Coding
 
-_TABLE = "drug map"
 _LONGEST_COMPARED = 60
 
 
@@ -25,13 +23,14 @@ class Formulary:
             return
         named: dict[str, list[tuple[Row, Reading]]] = {}
         unfilled = set()
-        for row in read_table(text, _TABLE, ["ingredients"], ["system", "code", "name", "route"]):
+        optional = ["system", "code", "name", "route"]
+        for row in read_table(text, "drug map", ["ingredients"], optional):
             if not row["ingredients"]:
                 unfilled.add(plain(row["name"]))
                 continue
-            reading = Reading(self._ingredients(row), route=_route(row))
+            reading = Reading(self._ingredients(row), route=route_in(row))
             if not row["code"] and not plain(row["name"]):
-                raise _fault(row, "the row has neither a code nor a name")
+                raise row.fault("the row has neither a code nor a name")
             if row["code"]:
                 self._add_code(row, reading)
             if name := plain(row["name"]):
@@ -50,7 +49,7 @@ class Formulary:
         key = _key(row["system"], row["code"])
         line, earlier = self._by_code.setdefault(key, (row.line, reading))
         if earlier != reading:
-            raise _fault(row, f"code {row['code']} is mapped differently on line {line}")
+            raise row.fault(f"code {row['code']} is mapped differently on line {line}")
 
     def _add_name(self, name: str, rows: list[tuple[Row, Reading]], is_shared: bool) -> None:
         """A name beside a code may only be its label, such as "Insulin" or "Non-formulary"."""
@@ -58,7 +57,7 @@ class Formulary:
             first_row, first = deciding[0]
             for row, reading in deciding:
                 if reading != first:
-                    raise _fault(row, f"this name is mapped differently on line {first_row.line}")
+                    raise row.fault(f"this name is mapped differently on line {first_row.line}")
             self._by_name[name] = first
         elif not is_shared and len({reading for _, reading in rows}) == 1:
             row, reading = rows[0]
@@ -70,9 +69,9 @@ class Formulary:
         for part in map(str.strip, row["ingredients"].split("+")):
             reading = read_name(self._vocabulary.by_rxcui.get(part, part), self._vocabulary)
             if not reading.is_complete:
-                near = near_matches(part, self._vocabulary)
-                advice = f"did you mean {' or '.join(near)}?" if near else "see the RxNorm setting"
-                raise _fault(row, f"'{part}' is not a known ingredient or its RXCUI; {advice}")
+                near = did_you_mean(near_matches(part, self._vocabulary))
+                advice = near or " RxNorm files under [maps] add more."
+                raise row.fault(f"'{part}' is not a known ingredient or its RXCUI.{advice}")
             found |= reading.known
         return frozenset(found)
 
@@ -92,16 +91,3 @@ def _key(system: str, code: str) -> tuple[str, str]:
     code = canonical_code(system, code)
     # A spreadsheet drops an NDC's leading zeros.
     return system, code.lstrip("0") if system == NDC else code
-
-
-def _route(row: Row) -> str:
-    text = row["route"].lower()
-    if text in {"", "unknown"}:
-        return ""
-    if route := (text if text in ROUTES else route_named(text)):
-        return route
-    raise _fault(row, f"'{row['route']}' is not a route; use one of {', '.join(ROUTES)}")
-
-
-def _fault(row: Row, cause: str) -> InvalidInput:
-    return InvalidInput(f"{_TABLE}, line {row.line}: {cause}")

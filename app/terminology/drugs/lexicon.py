@@ -1,6 +1,5 @@
 """One way in for every drug code and name: the site's map, RxNorm, then the built-in lexicon."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -13,7 +12,7 @@ from app.terminology.drugs.names import Reading, are_fluids, read_name, says_mor
 from app.terminology.drugs.phrases import plain
 from app.terminology.drugs.routes import choose_route
 from app.terminology.drugs.rxnorm import RxNorm
-from app.terminology.drugs.vocabulary import Ingredient, built_in, data_digest
+from app.terminology.drugs.vocabulary import Ingredient, built_in
 from app.timeline.coding import Coding
 
 _CACHE_SIZE = 16_384
@@ -30,8 +29,7 @@ class Lexicon:
         self._rxnorm = RxNorm(rxnorm, built_in()) if rxnorm else None
         self._vocabulary = self._rxnorm.vocabulary if self._rxnorm else built_in()
         self._formulary = Formulary(formulary, self._vocabulary)
-        release = self._rxnorm.digest if self._rxnorm else bytes(32)
-        self.fingerprint = hashlib.sha256(data_digest() + release + formulary.encode()).hexdigest()
+        self.rxnorm_digest = self._rxnorm.digest if self._rxnorm else ""
         self._identify_cached = lru_cache(_CACHE_SIZE)(self._identify)
         self._drug = lru_cache(_CACHE_SIZE)(self._build)
 

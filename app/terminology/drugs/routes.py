@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cache
 
 from app.terminology.drugs.phrases import Phrases, plain, words_of
 from app.terminology.drugs.vocabulary import Ingredient, listed, table
+from app.terminology.tables import Row, did_you_mean
 
 ROUTES = (
     *("oral", "injection", "inhalation", "topical", "transdermal", "ophthalmic", "otic"),
@@ -36,9 +38,16 @@ def _clues() -> tuple[dict[str, str], Phrases[_Clue]]:
     return codes, wording
 
 
-def route_named(hint: str) -> str:
-    """The one route group that a code or text names, or ""."""
-    return _hinted(hint, may_flush=True).route
+def route_in(row: Row) -> str:
+    """The route group that a table's `route` cell names; empty when it leaves that open."""
+    text = row["route"].lower()
+    if text in ("", "unknown"):
+        return ""
+    if route := (text if text in ROUTES else _hinted(text, may_flush=True).route):
+        return route
+    near = did_you_mean(get_close_matches(text, ROUTES))
+    advice = near or f" Use one of {', '.join(ROUTES)}."
+    raise row.fault(f"'{row['route']}' is not a route.{advice}")
 
 
 def choose_route(

@@ -36,7 +36,7 @@ class RxNorm:
         self.vocabulary = vocabulary.extended(
             Ingredient(name, rxcui) for rxcui, name in self._ingredients.items()
         )
-        self.digest = self._digest.digest()
+        self.digest = self._digest.hexdigest()
 
     def rxcui_of_ndc(self, ndc: str) -> str:
         return self._ndcs.get(ndc, "")

@@ -1,6 +1,5 @@
 """The built-in drug tables, loaded once."""
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -68,14 +67,6 @@ def table(name: str, *columns: str) -> list[Row]:
 
 def listed(cell: str) -> tuple[str, ...]:
     return tuple(item.strip() for item in cell.split(";")) if cell else ()
-
-
-@cache
-def data_digest() -> bytes:
-    digest = hashlib.sha256()
-    for path in sorted(DATA.glob("*.csv")):
-        digest.update(read_text(path).encode())
-    return digest.digest()
 
 
 @cache

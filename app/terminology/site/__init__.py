@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 
-from app.errors import InvalidInput
 from app.terminology.codes import Codes
 from app.terminology.drugs import Lexicon
 from app.terminology.site.fields import SiteFile
@@ -22,28 +21,17 @@ class Site:
         maps = profile.maps
         self.zone = profile.timezone
         self.lexicon = Lexicon(maps.drugs.text if maps.drugs else "", maps.rxnorm)
-        self.codes = Codes(
-            profile.code_systems,
-            rows_of(maps.codes, ["standard"], ["system", "code", "name"]),
-            maps.codes.name if maps.codes else "",
-        )
-        units = rows_of(maps.units, ["unit", "standard"])
-        self.units = Units(units, maps.units.name if maps.units else "")
-        suggestions = rows_of(
-            profile.cards.suggestion_codes, ["item", "code"], ["system", "display"]
-        )
-        self.suggestion_codes = {
-            row["item"].lower(): Coding(row["system"], row["code"], row["display"])
-            for row in suggestions
-            if row["code"]
-        }
+        code_rows = rows_of(maps.codes, ["standard"], ["system", "code", "name"])
+        self.codes = Codes(profile.code_systems, code_rows)
+        self.units = Units(rows_of(maps.units, ["unit", "standard"]))
+        self.suggestion_codes = _suggestion_codes(profile.cards.suggestion_codes)
         self.encounter_settings = _encounter_settings(profile)
 
     @property
     def fingerprint(self) -> str:
         """Changes with anything in the profile that could change how a record is read."""
         settings = self.profile.model_dump_json(exclude={"cards", "data"})
-        return hashlib.sha256((settings + self.lexicon.fingerprint).encode()).hexdigest()
+        return hashlib.sha256((settings + self.lexicon.rxnorm_digest).encode()).hexdigest()
 
 
 def rows_of(
@@ -57,20 +45,24 @@ def _encounter_settings(profile: SiteProfile) -> dict[str, Setting | None]:
     settings: dict[str, Setting | None] = dict.fromkeys(_VISIT_CLASSES)
     settings |= {c.lower(): Setting.INPATIENT for c in profile.encounters.inpatient_classes}
     settings |= {c.lower(): Setting.EMERGENCY for c in profile.encounters.emergency_classes}
-    if (file := profile.maps.encounter_classes) is None:
-        return settings
     choices = {"other": None} | {setting.value: setting for setting in Setting}
     mapped: dict[str, Setting | None] = {}
-    for row in rows_of(file, ["code", "setting"]):
-        if choice := row["setting"].lower():
-            if choice not in choices:
-                raise InvalidInput(
-                    f"{file.name}, line {row.line}: setting must be one of {', '.join(choices)}."
-                )
-            if not row["code"]:
-                raise InvalidInput(f"{file.name}, line {row.line}: code is empty.")
-            if mapped.setdefault(row["code"].lower(), choices[choice]) != choices[choice]:
-                raise InvalidInput(
-                    f"{file.name}, line {row.line}: an earlier line maps {row['code']} differently."
-                )
+    for row in rows_of(profile.maps.encounter_classes, ["code", "setting"]):
+        if not (choice := row["setting"].lower()):
+            continue
+        if choice not in choices:
+            raise row.fault(f"setting must be one of {', '.join(choices)}.")
+        if not row["code"]:
+            raise row.fault("code is empty.")
+        if mapped.setdefault(row["code"].lower(), choices[choice]) != choices[choice]:
+            raise row.fault(f"an earlier line maps {row['code']} differently.")
     return settings | mapped
+
+
+def _suggestion_codes(file: SiteFile | None) -> dict[str, Coding]:
+    codes: dict[str, Coding] = {}
+    for row in rows_of(file, ["item", "code"], ["system", "display"]):
+        coding = Coding(row["system"], row["code"], row["display"])
+        if coding.code and codes.setdefault(row["item"].lower(), coding) != coding:
+            raise row.fault(f"an earlier line maps {row['item']} differently.")
+    return codes

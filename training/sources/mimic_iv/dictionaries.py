@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.errors import InvalidInput
+from app.terminology.codes import LOINC_CODE
 from app.terminology.tables import read_table, read_text
 from training.sources import fhir
 from training.sources.fhir import Element
@@ -60,14 +61,15 @@ def _read_loinc_map(path: Path) -> dict[str, str]:
         item, code = row[item_column].removesuffix(".0"), row[code_column]
         if not code:
             continue
-        place = f"{path}, line {row.line}"
         if not re.fullmatch(r"[0-9]+", item):
-            raise InvalidInput(f"{place}: {item!r} is not a lab item id such as 50912")
-        if not re.fullmatch(r"[0-9]{1,7}-[0-9]", code):
+            raise row.fault(f"{item!r} is not a lab item id such as 50912")
+        if not LOINC_CODE.fullmatch(code):
             # The published map itself has two codes that a spreadsheet took for dates.
-            log.warning("%s: %r is not a LOINC code such as 2160-0; row skipped", place, code)
+            log.warning(
+                "%s", row.fault(f"{code!r} is not a LOINC code such as 2160-0; row skipped")
+            )
         elif codes.setdefault(item, code) != code:
-            raise InvalidInput(f"{place}: item {item} is already mapped to {codes[item]}")
+            raise row.fault(f"item {item} is already mapped to {codes[item]}")
     if not codes:
         raise InvalidInput(f"{path} has no LOINC code under {code_column}")
     return codes
