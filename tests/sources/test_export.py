@@ -5,7 +5,7 @@ import pytest
 from app.errors import InvalidInput
 from training.sources.export import Origin, open_export
 
-ORIGIN = Origin("UTC", 'St "Élan"', "a\\b", simulated=True, demonstration=False, dates_shifted=True)
+ORIGIN = Origin(name='St "Élan"', credit="a\\b", simulated=True, dates_shifted=True)
 PATIENT = {"resourceType": "Patient", "id": "1"}
 
 

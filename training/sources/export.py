@@ -3,35 +3,28 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
 from app.errors import InvalidInput
+from app.terminology.site.profile import DataOrigin
 from training.sources.fhir import Resource
 
 # Files take their real names only once all are complete, so a killed run cannot pass for an export.
 UNFINISHED = ".unfinished"
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(DataOrigin):
     """Where an export came from, as its site profile states it."""
 
-    timezone: str
-    name: str
-    credit: str
-    simulated: bool
-    demonstration: bool
-    dates_shifted: bool
+    timezone: str = "UTC"
 
     def profile(self) -> bytes:
         # JSON's strings and booleans are TOML's too.
-        timezone, *data = (
-            b"%s = %s\n" % (key.encode(), msgspec.json.encode(value))
-            for key, value in vars(self).items()
+        *data, timezone = (
+            b"%s = %s\n" % (key.encode(), msgspec.json.encode(value)) for key, value in self
         )
         return b"".join([timezone, b"\n[data]\n", *data])
 

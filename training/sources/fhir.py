@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from app.fhir.resources.administrative import RACE_EXTENSION
+from app.fhir.resources.base import RECORDED_EXTENSION
+
 Resource = dict[str, Any]
 Element = dict[str, Any]
 
@@ -86,6 +89,11 @@ def concept(*codings: Element | None, text: str = "") -> Element:
     return present(coding=[each for each in codings if each], text=text)
 
 
+def named(first: Element, *others: Element | None) -> Element:
+    """A concept whose text is the display of its first coding."""
+    return concept(first, *others, text=first.get("display", ""))
+
+
 def hl7(code_system: str, code: str) -> Element:
     """A concept from one of HL7's own code systems."""
     return concept(coding(f"http://terminology.hl7.org/CodeSystem/{code_system}", code))
@@ -102,7 +110,7 @@ def quantity(value: float, unit: str, comparator: str = "") -> Element:
 
 def recorded(instant: str) -> list[Element]:
     """When a fact was charted, for the resources that have no field to say so."""
-    return [{"url": "urn:wardcast:recorded", "valueInstant": instant}]
+    return [{"url": RECORDED_EXTENSION, "valueInstant": instant}]
 
 
 def race(name: str) -> list[Element]:
@@ -114,8 +122,7 @@ def race(name: str) -> list[Element]:
                 {"url": "ombCategory", "valueCoding": category},
                 {"url": "text", "valueString": display},
             ]
-            url = "http://hl7.org/fhir/us/core/StructureDefinition/us-core-race"
-            return [{"url": url, "extension": parts}]
+            return [{"url": RACE_EXTENSION, "extension": parts}]
     return []
 
 
@@ -156,6 +163,19 @@ def reference_range(low: float | None, high: float | None, unit: str) -> list[El
     bounds = {"low": low, "high": high}
     known = {side: quantity(value, unit) for side, value in bounds.items() if value is not None}
     return [known] if known else []
+
+
+def drug_order(identifier: str, status: str, medication: Element, **fields: Any) -> Resource:
+    """An order for a drug to be given in hospital."""
+    return resource(
+        "MedicationRequest",
+        identifier,
+        status=status,
+        intent="order",
+        category=[hl7("medicationrequest-category", "inpatient")],
+        medicationCodeableConcept=medication,
+        **fields,
+    )
 
 
 def request(identifier: str, kind: str, code: Element, at: str, **links: Element) -> Resource:

@@ -67,6 +67,4 @@ def _origin(demo: bool) -> Origin:
     name = "eICU Collaborative Research Database" + (" Demo" if demo else "")
     terms = "Open Database License 1.0" if demo else "under PhysioNet's terms of use"
     credit = f"{name}, Philips and the MIT Laboratory for Computational Physiology, PhysioNet"
-    return Origin(
-        "UTC", name, f"{credit}, {terms}", simulated=False, demonstration=demo, dates_shifted=True
-    )
+    return Origin(name=name, credit=f"{credit}, {terms}", demonstration=demo, dates_shifted=True)

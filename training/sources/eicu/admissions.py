@@ -21,6 +21,8 @@ MARGIN = timedelta(days=7)
 
 
 class Admission:
+    """A hospital stay placed on the calendar, with the rows of its unit stays."""
+
     def __init__(self, units: Sequence[rows.UnitStay], tables: PatientRows, day: datetime) -> None:
         self.units = sorted(units, key=lambda u: (-u.hospitaladmitoffset, u.patientunitstayid))
         self.first = first = self.units[0]

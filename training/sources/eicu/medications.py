@@ -32,13 +32,10 @@ def medication_requests(admission: Admission, names: DrugNames) -> Iterator[Reso
         is_diluent = at in mixed and _in_mixture(row) and names.is_fluid(row)
         if drug and not is_diluent and copy not in seen:
             seen.add(copy)
-            yield fhir.resource(
-                "MedicationRequest",
+            yield fhir.drug_order(
                 f"rx-{row.medicationid}",
-                status="cancelled" if _cancelled(row) else "completed",
-                intent="order",
-                category=[fhir.hl7("medicationrequest-category", "inpatient")],
-                medicationCodeableConcept=drug,
+                "cancelled" if _cancelled(row) else "completed",
+                drug,
                 **admission.links,
                 authoredOn=stamp(at),
                 dosageInstruction=[_instruction(admission, row, at)],

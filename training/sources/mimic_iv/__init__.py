@@ -73,10 +73,8 @@ def _origin(source: Path, patients: int) -> Origin:
     name = "MIMIC-IV Clinical Database Demo" if open_demo else "MIMIC-IV"
     licence = "Open Database License 1.0" if open_demo else "under PhysioNet's terms of use"
     return Origin(
-        timezone="UTC",
         name=name,
         credit=f"{name}, MIT Laboratory for Computational Physiology, PhysioNet, {licence}",
-        simulated=False,
         demonstration=open_demo or patients <= DEMO_PATIENTS,
         dates_shifted=True,
     )

@@ -129,7 +129,7 @@ def _flowsheet_dose(record: Record, row: rows.Input, label: str) -> Resource:
         f"input-{row.stay_id}-{row.orderid}-{row.itemid}",
         extension=fhir.recorded(max(row.storetime, row.starttime)),
         status="completed",
-        medicationCodeableConcept=fhir.concept(local("icu-item", row.itemid, label), text=label),
+        medicationCodeableConcept=fhir.named(local("icu-item", row.itemid, label)),
         subject=record.subject,
         context=record.encounter(row.hadm_id, row.starttime),
         effectivePeriod=span(row.starttime, row.endtime),

@@ -83,7 +83,7 @@ def _services(
             "IMP",
             subject=record.subject,
             partOf=record.encounter(admission.hadm_id),
-            serviceType=fhir.concept(local("service", row.curr_service, name), text=name),
+            serviceType=fhir.named(local("service", row.curr_service, name)),
             period=span(max(row.transfertime, admission.admittime), end),
         )
 

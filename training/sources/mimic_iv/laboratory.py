@@ -67,11 +67,10 @@ def cultures(record: Record) -> Iterator[Resource]:
     for repeats in results.values():
         row = min(repeats, key=lambda row: int(row.microevent_id))
         issued = max(each.storetime or f"{each.storedate}T23:59:59Z" for each in repeats)
-        test = local("microbiology", row.test_itemid, row.test_name)
         yield fhir.observation(
             f"micro-{row.microevent_id}",
             "laboratory",
-            code=fhir.concept(test, text=row.test_name),
+            code=fhir.named(local("microbiology", row.test_itemid, row.test_name)),
             subject=record.subject,
             encounter=record.encounter(row.hadm_id, row.charttime),
             effectiveDateTime=row.charttime or row.chartdate,

@@ -47,4 +47,4 @@ def _code(row: rows.Order, key: str, fields: dict[str, str]) -> Element:
 
 def _named(name: str, standard: Element | None = None) -> Element:
     code = "-".join(re.findall(r"[a-z0-9]+", name.lower()))
-    return fhir.concept(fhir.coding(fhir.ORDERS, code, name), standard, text=name)
+    return fhir.named(fhir.coding(fhir.ORDERS, code, name), standard)

@@ -92,13 +92,10 @@ def medication_request(record: Record, order: DrugOrder, prior: str | None) -> R
         instruction["timing"]["repeat"]["count"] = int(doses)
     if row.dose_unit_rx in {"TAB", "CAP"} and row.prod_strength:
         instruction["text"] = f"{row.dose_val_rx} x {row.prod_strength}"
-    return fhir.resource(
-        "MedicationRequest",
+    return fhir.drug_order(
         order.id,
-        status="completed" if entry and entry.status == "Expired" else "stopped",
-        intent="order",
-        category=[fhir.hl7("medicationrequest-category", "inpatient")],
-        medicationCodeableConcept=order.medication,
+        "completed" if entry and entry.status == "Expired" else "stopped",
+        order.medication,
         subject=record.subject,
         encounter=record.encounter(row.hadm_id, order.ordered_at),
         authoredOn=order.ordered_at,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from training.sources import fhir
-from training.sources.fhir import Element, Resource
+from training.sources.fhir import Resource
 from training.sources.mimic_iv import rows
 from training.sources.mimic_iv.dictionaries import Titles
 from training.sources.mimic_iv.encounters import span
@@ -19,11 +19,12 @@ def billed_diagnoses(record: Record, titles: Titles) -> Iterator[Resource]:
             external_cause = row.icd_version == "9" and row.icd_code.startswith("E")
             system = fhir.ICD_9_CM if row.icd_version == "9" else fhir.ICD_10_CM
             code = _dotted(row.icd_code, 4 if external_cause else 3)
+            title = titles.get((row.icd_version, row.icd_code), "")
             yield fhir.resource(
                 "Condition",
                 identifier,
                 category=[fhir.hl7("condition-category", "encounter-diagnosis")],
-                code=_titled(system, code, titles.get((row.icd_version, row.icd_code), "")),
+                code=fhir.named(fhir.coding(system, code, title)),
                 subject=record.subject,
                 encounter=record.encounter(row.hadm_id),
             )
@@ -47,7 +48,7 @@ def billed_procedures(record: Record, titles: Titles) -> Iterator[Resource]:
             identifier,
             extension=fhir.recorded(max(admission.dischtime, admission.admittime)),
             status="completed",
-            code=_titled(system, code, title, MAPPINGS.snomed(row.icd_code)),
+            code=fhir.named(fhir.coding(system, code, title), MAPPINGS.snomed(row.icd_code)),
             subject=record.subject,
             encounter=record.encounter(row.hadm_id),
             performedDateTime=row.chartdate,
@@ -58,22 +59,17 @@ def icu_procedures(record: Record, labels: dict[str, str]) -> Iterator[Resource]
     for row in record[rows.IcuProcedure]:
         valid = row.starttime and row.statusdescription != "Rewritten"
         if valid and row.ordercategoryname != "Communication":
-            label = labels.get(row.itemid, "")
-            item = local("icu-item", row.itemid, label)
+            item = local("icu-item", row.itemid, labels.get(row.itemid, ""))
             yield fhir.resource(
                 "Procedure",
                 f"icu-{row.stay_id}-{row.orderid}-{row.itemid}",
                 extension=fhir.recorded(max(row.storetime, row.starttime)),
                 status="completed",
-                code=fhir.concept(item, MAPPINGS.snomed(row.itemid), text=label),
+                code=fhir.named(item, MAPPINGS.snomed(row.itemid)),
                 subject=record.subject,
                 encounter=record.encounter(row.hadm_id, row.starttime),
                 performedPeriod=span(row.starttime, row.endtime),
             )
-
-
-def _titled(system: str, code: str, title: str, standard: Element | None = None) -> Element:
-    return fhir.concept(fhir.coding(system, code, title), standard, text=title)
 
 
 def _dotted(code: str, position: int) -> str:

@@ -72,7 +72,7 @@ def _reading(identifier: str, vital: Vital, value: str, **fields: Any) -> Resour
     return fhir.observation(
         identifier,
         "vital-signs",
-        code=fhir.concept(fhir.coding(fhir.LOINC, vital.loinc, vital.display), text=vital.display),
+        code=fhir.named(fhir.coding(fhir.LOINC, vital.loinc, vital.display)),
         valueQuantity=fhir.quantity(round(float(value), 3), vital.unit),
         **fields,
     )

@@ -70,11 +70,10 @@ class Chart(Charting):
                 continue
             measure = MEASURES[result.measure]
             low, high = measure.range or (None, None)
-            code = fhir.coding(fhir.LOINC, measure.loinc, measure.name)
             yield fhir.observation(
                 f"{self._id}-obs{number}",
                 "laboratory" if measure.range else "vital-signs",
-                code=fhir.concept(code, text=measure.name),
+                code=fhir.named(fhir.coding(fhir.LOINC, measure.loinc, measure.name)),
                 subject=self._subject,
                 encounter=self._encounter(result.taken),
                 effectiveDateTime=self._clock.instant(result.taken),

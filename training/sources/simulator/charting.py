@@ -42,7 +42,7 @@ class Clock:
 
 
 def diagnosis(entry: Diagnosis) -> Element:
-    return fhir.concept(fhir.coding(fhir.ICD_10_CM, entry.code, entry.name), text=entry.name)
+    return fhir.named(fhir.coding(fhir.ICD_10_CM, entry.code, entry.name))
 
 
 class Charting:
@@ -82,13 +82,10 @@ class Charting:
         drug = order.drug
         medication = fhir.concept(text=drug.name)
         placed, stopped = self._clock.instant(order.placed), self._clock.instant(order.stopped)
-        yield fhir.resource(
-            "MedicationRequest",
+        yield fhir.drug_order(
             identifier,
-            status="completed" if stopped else "active",
-            intent="order",
-            category=[fhir.hl7("medicationrequest-category", "inpatient")],
-            medicationCodeableConcept=medication,
+            "completed" if stopped else "active",
+            medication,
             subject=self._subject,
             encounter=self._encounter(order.placed),
             authoredOn=placed,

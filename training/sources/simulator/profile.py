@@ -15,7 +15,6 @@ ORIGIN = Origin(
     credit="Simulated by Wardcast; no real patient's data",
     simulated=True,
     demonstration=True,
-    dates_shifted=False,
 )
 CATALOGUE = "order-sets.csv"
 CODE_MAP = SiteFile(
@@ -43,10 +42,9 @@ def site_files() -> list[SiteFile]:
 
 def ward_profile() -> SiteProfile:
     """Without the catalogue, since the demo's order sets are discovered from other data."""
-    origin = {name: getattr(ORIGIN, name) for name in DataOrigin.model_fields}
     return SiteProfile(
         timezone=ZONE,
-        data=DataOrigin(**origin),
+        data=DataOrigin(**ORIGIN.model_dump(exclude={"timezone"})),
         maps=Maps(codes=CODE_MAP),
         order_sets=OrderSetSettings(approve_discovered=True),
     )

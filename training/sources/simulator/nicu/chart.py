@@ -126,7 +126,7 @@ class InfantChart(Charting):
         return fhir.observation(
             identifier,
             "exam",
-            code=fhir.concept(fhir.coding(system, code, item.name), text=item.name),
+            code=fhir.named(fhir.coding(system, code, item.name)),
             subject=self._subject,
             encounter=self._encounter(entry.at),
             effectiveDateTime=clock.instant(entry.at) if entry.since is None else "",
