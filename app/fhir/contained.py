@@ -1,21 +1,17 @@
 """Resources inside another. Only Medications are kept; a person or a place lends its name."""
 
-import msgspec
-
 from app.fhir import references
-from app.fhir.decoding import decode, type_of
+from app.fhir.decoding import NULL, decode, type_of
 from app.fhir.elements import Identifier, NamedReference, Reference
 from app.fhir.resources import RESOURCE_TYPES, Resource
 from app.fhir.resources.administrative import Location, Patient
 from app.fhir.resources.medications import Medication
 
-_NULL = msgspec.Raw(b"null")
-
 
 def open_contained(resource: Resource, place: str) -> dict[str, Resource]:
     local = {}
     for index, json in enumerate(resource.contained):
-        if json == _NULL:
+        if json == NULL:
             continue
         inner_place = f"{place}.contained[{index}]"
         kind = RESOURCE_TYPES.get(type_of(json, inner_place))

@@ -18,6 +18,7 @@ _FREE_VALUES, _BYTES_PER_VALUE = 500_000, 12
 
 T = TypeVar("T")
 Json = bytes | str | msgspec.Raw
+NULL = msgspec.Raw(b"null")
 
 _BY_LOWER_CASE = {name.lower(): name for name in RESOURCE_TYPES} | {"bundle": "Bundle"}
 _PIECE_BYTES = 2**16

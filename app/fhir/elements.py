@@ -32,6 +32,10 @@ class Concept(Element):
     def names(self) -> list[str]:
         return [name for name in (self.text, *(c.display for c in self.coding)) if name]
 
+    @property
+    def label(self) -> str:
+        return next(iter(self.names or self.codes), "")
+
 
 E = TypeVar("E", bound=Element)
 
@@ -45,6 +49,11 @@ def each(given: list[E] | E | None) -> list[E]:
 
 def codes_in(concepts: Concepts | None) -> set[str]:
     return {code for concept in each(concepts) for code in concept.codes}
+
+
+def wordings(concept: Concept | None) -> tuple[str, ...]:
+    """Its codes, then its names."""
+    return (*concept.codes, *concept.names) if concept else ()
 
 
 def drop_prose(concepts: Concepts | None) -> None:
@@ -111,12 +120,9 @@ class Repeat(Element):
     bounds_duration: Quantity | None = None
     count: float | None = None
     count_max: float | None = None
-    duration: float | None = None
-    duration_unit: str = ""
     frequency: float | None = None
     frequency_max: float | None = None
     period: float | None = None
-    period_max: float | None = None
     period_unit: str = ""
     day_of_week: list[str] = []
     time_of_day: list[str] = []
@@ -127,6 +133,13 @@ class Timing(Element):
     event: list[FhirTime] = []
     repeat: Repeat | None = None
     code: Concept | None = None
+
+
+_NO_REPEAT = Repeat()
+
+
+def repeat_in(timing: Timing | None) -> Repeat:
+    return (timing.repeat if timing else None) or _NO_REPEAT
 
 
 class DoseAndRate(Element):
@@ -150,7 +163,6 @@ class Dosage(DoseAndRate):
     method: Concept | None = None
     dose_and_rate: list[DoseAndRate] | DoseAndRate = []
     max_dose_per_period: Ratio | None = None
-    max_dose_per_administration: Quantity | None = None
 
 
 def drop_directions(dosages: list[Dosage]) -> None:

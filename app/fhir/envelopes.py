@@ -8,12 +8,11 @@ from typing import Literal
 import msgspec
 
 from app.errors import InvalidInput, TooLarge
-from app.fhir.decoding import Json, decode, type_of
+from app.fhir.decoding import NULL, Json, decode, type_of
 from app.fhir.elements import Element
 from app.fhir.times import FhirTime
 
 MAX_ENTRIES = 200_000
-_NO_RESOURCE = msgspec.Raw(b"null")
 _ETAG = re.compile(r'(?:W/)?"?([\w.-]{1,64})"?')
 
 
@@ -30,7 +29,7 @@ class EntryResponse(Element):
 
 class BundleEntry(Element):
     full_url: str = ""
-    resource: msgspec.Raw = _NO_RESOURCE
+    resource: msgspec.Raw = NULL
     request: EntryRequest | None = None
     response: EntryResponse | None = None
 
@@ -101,7 +100,7 @@ def unpack(bundle: Bundle, place: str, position: int | None = None) -> Iterator[
 
 def _unpack_entry(json: Json, place: str, position: int) -> Iterator[Parcel | Problem]:
     entry = decode(json, BundleEntry, place)
-    if entry.resource == _NO_RESOURCE:
+    if entry.resource == NULL:
         yield Parcel(place, position, "", None, entry)
         return
     place += ".resource"

@@ -12,17 +12,12 @@ from app.fhir import references
 from app.fhir.contained import name_of_contained, open_contained
 from app.fhir.content_ids import id_from_content
 from app.fhir.decoding import decode, encode
-from app.fhir.elements import Reference, drop_directions, drop_prose
+from app.fhir.elements import Reference
 from app.fhir.entries import Entry
 from app.fhir.envelopes import MAX_ENTRIES, BundleEntry, Parcel, Problem
 from app.fhir.resources import RESOURCE_TYPES, Resource
 from app.fhir.resources.administrative import Encounter, Location, Patient
-from app.fhir.resources.medications import (
-    Medication,
-    MedicationDispense,
-    MedicationRequest,
-    MedicationStatement,
-)
+from app.fhir.resources.medications import Medication, MedicationRequest
 from app.fhir.versions import UNSTAMPED, Version
 from app.terminology.site import Site
 
@@ -177,7 +172,6 @@ class Document:
             resource.drop_free_text(into.site)
         except InvalidInput as error:
             raise InvalidInput(f"{parcel.place}: {error}") from None
-        _drop_prescribers_words(resource)
         _check_size(resource, parcel)
         version = UNSTAMPED
         if meta := resource.meta:
@@ -280,12 +274,3 @@ def _check_size(resource: Resource, parcel: Parcel) -> None:
         and len(encode(resource)) > _LARGEST_DRUG_BYTES
     ):
         raise InvalidInput(f"{parcel.place}: its codes, names and doses may take 32 KiB at most")
-
-
-def _drop_prescribers_words(resource: Resource) -> None:
-    if isinstance(resource, MedicationRequest):
-        drop_prose(resource.reason_code)
-    if isinstance(resource, MedicationRequest | MedicationDispense):
-        drop_directions(resource.dosage_instruction)
-    elif isinstance(resource, MedicationStatement):
-        drop_directions(resource.dosage)

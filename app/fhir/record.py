@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from app.fhir.elements import Concept, Reference
 from app.fhir.entries import contained_in
-from app.fhir.references import aliases
+from app.fhir.references import aliases, is_alias
 from app.fhir.resources import Fact, Resource
 from app.fhir.resources.administrative import Encounter, Location, Patient, survivor
 from app.fhir.resources.medications import Medication
@@ -36,7 +36,6 @@ class Record:
             else:
                 self.resources[resource.key] = resource
         self.drugs_read: dict[object, Drug] = {}
-        self._by_alias: dict[str, Resource | None] = {}
         self._contained: dict[int, tuple[Resource, dict[str, Resource]]] = {}
 
     @cached_property
@@ -53,7 +52,7 @@ class Record:
         if name[0] == "#":
             target = self._inside(within).get(name) if within else None
         else:
-            target = self._aliased(name) if "?" in name else self.resources.get(name)
+            target = self._by_alias.get(name) if is_alias(name) else self.resources.get(name)
         return target if isinstance(target, kind) else None
 
     def _inside(self, holder: Resource) -> dict[str, Resource]:
@@ -62,14 +61,15 @@ class Record:
             self._contained[id(holder)] = holder, {f"#{r.id}": r for r in contained_in(holder)}
         return self._contained[id(holder)][1]
 
-    def _aliased(self, name: str) -> Resource | None:
-        if not self._by_alias:
-            self._by_alias[""] = None
-            for resource in self.resources.values():
-                if isinstance(resource, Encounter | Medication | Location):
-                    for alias in aliases(type(resource).__name__, resource.identifier):
-                        self._by_alias[alias] = None if alias in self._by_alias else resource
-        return self._by_alias.get(name)
+    @cached_property
+    def _by_alias(self) -> dict[str, Resource | None]:
+        """An identifier that two resources bear names neither."""
+        bearers: dict[str, Resource | None] = {}
+        for resource in self.resources.values():
+            if isinstance(resource, Encounter | Medication | Location):
+                for alias in aliases(type(resource).__name__, resource.identifier):
+                    bearers[alias] = None if alias in bearers else resource
+        return bearers
 
     def coded(self, concept: Concept | None) -> Coded | None:
         return self.site.codes.resolve(concept.coding, concept.text) if concept else None

@@ -4,11 +4,10 @@ import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
 _FORMAT = re.compile(
-    r"(\d{4})(?:-(\d\d)(?:-(\d\d)"
-    r"([T ]\d\d:\d\d(?::\d\d(?:\.\d{1,30})?)?(?:Z|[+-]\d\d:?\d\d)?)?)?)?",
+    r"\d{4}(?:-(?P<month>\d\d)(?:-(?P<day>\d\d)"
+    r"(?P<clock>[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,30})?)?(?:Z|[+-]\d\d:?\d\d)?)?)?)?",
     re.ASCII,
 )
-_CLOCK = 4
 # Sources write years such as 0001 and 9999 for "never"; this keeps arithmetic on them in range.
 _FIRST_YEAR, _LAST_YEAR = 1800, 9000
 
@@ -20,7 +19,7 @@ class FhirTime:
         if (match := _FORMAT.fullmatch(text)) is None:
             raise ValueError("Expected a date such as 2024-03-01 or 2024-03-01T08:30:00Z")
         self.text = text
-        self.vague = match.lastindex != _CLOCK
+        self.vague = match["clock"] is None
         whole = f"{text}-01-01"[:10] if self.vague else text.replace(":59:60", ":59:59")
         try:
             first = datetime.fromisoformat(whole)
@@ -29,7 +28,7 @@ class FhirTime:
         if not _FIRST_YEAR <= first.year <= _LAST_YEAR:
             first = first.replace(min(max(first.year, _FIRST_YEAR), _LAST_YEAR), 1, 1)
         self._first = first
-        self._next = _next_period(first, bool(match[2]), bool(match[3])) if self.vague else None
+        self._next = _next_period(first, match) if self.vague else None
         self._instant = first.timestamp() if first.tzinfo else None
 
     def __eq__(self, other: object) -> bool:
@@ -52,9 +51,9 @@ class FhirTime:
         return max(last.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
 
 
-def _next_period(first: datetime, has_month: bool, has_day: bool) -> datetime:
-    if has_day:
+def _next_period(first: datetime, stated: re.Match[str]) -> datetime:
+    if stated["day"]:
         return first + timedelta(days=1)
-    if has_month:
+    if stated["month"]:
         return (first + timedelta(days=31)).replace(day=1)
     return first.replace(year=first.year + 1)

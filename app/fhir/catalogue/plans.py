@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, cast
 
 import msgspec
 
@@ -69,13 +70,21 @@ class _Definition(Element):
     dosage: list[Dosage] = []
 
 
+class _Found(NamedTuple):
+    definition: _Definition
+    place: str
+
+
 @dataclass
 class _Scope:
     """The definitions of a catalogue, or those contained in one of them."""
 
-    definitions: dict[str, tuple[_Definition, str]] = field(default_factory=dict)
+    definitions: dict[str, _Found] = field(default_factory=dict)
     medications: list[Medication] = field(default_factory=list)
-    plans: list[tuple[_Definition, str]] = field(default_factory=list)
+    plans: list[_Found] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.definitions) + len(self.medications) + len(self.plans)
 
     def add(self, json: Json, place: str) -> None:
         resource_type = type_of(json, place)
@@ -89,25 +98,22 @@ class _Scope:
         elif resource_type == "Medication":
             self.medications.append(decode(json, Medication, place))
         elif resource_type in ("PlanDefinition", "ActivityDefinition"):
-            definition = decode(json, _Definition, place)
+            found = _Found(definition := decode(json, _Definition, place), place)
             for name in filter(None, (f"{resource_type}/{definition.id}", definition.url)):
-                self.definitions[name] = definition, place
+                self.definitions[name] = found
             if resource_type == "PlanDefinition":
-                self.plans.append((definition, place))
+                self.plans.append(found)
 
 
 def read_plans(files: Iterable[SiteFile], site: Site) -> list[OrderSet]:
     """A plan may refer to definitions in any of the files. Retired plans are left out."""
     catalogue = _Scope()
     for file in files:
-        before = len(catalogue.definitions) + len(catalogue.medications), len(catalogue.plans)
+        before = len(catalogue)
         for json, place in _documents(file):
             check_nesting(json, place)
             catalogue.add(json, place)
-        if before == (
-            len(catalogue.definitions) + len(catalogue.medications),
-            len(catalogue.plans),
-        ):
+        if len(catalogue) == before:
             raise InvalidInput(f"{file.name} holds no PlanDefinition or ActivityDefinition")
     return [
         _Flattener(catalogue, site).read(plan, place)
@@ -172,7 +178,7 @@ class _Flattener:
         for child in action.action:
             yield from self._action([*path, child], inner)
 
-    def _find(self, canonical: str, inner: _Scope) -> tuple[_Definition, str] | None:
+    def _find(self, canonical: str, inner: _Scope) -> _Found | None:
         if canonical.startswith("#"):
             names = [f"{kind}Definition/{canonical[1:]}" for kind in ("Activity", "Plan")]
             definitions = inner.definitions
@@ -232,7 +238,7 @@ class _Flattener:
             stated = self._record.coded(clue)
             category = category_of(coded, [stated] if stated else [])
             if (stated or clue is None) and category.value in KINDS:
-                return KINDS[KINDS.index(category.value)]
+                return cast(OrderKind, category.value)
         return "procedure"
 
 

@@ -38,14 +38,15 @@ def read_procedure(procedure: Procedure, record: Record) -> Iterator[Event]:
         known.at, Kind.PROCEDURE, coded.code, procedure.key, coded.display,
         record.earliest(start), concept=coded.concept, vague=known.vague,
     )  # fmt: skip
-    # One that has a single time, and is not still under way, was over by then.
-    ended = period.end if period else None if procedure.status == "in-progress" else start
+    under_way = procedure.status == "in-progress"
+    ended = period.end if period else None
+    if period is None and not under_way:
+        ended = start  # It has a single time, so it was over by then.
     if ended and coded.concept:
         end = max(record.dated(ended), known)
         yield Event(
             end.at, Kind.PROCEDURE_END, coded.code, procedure.key, coded.display,
-            record.earliest(ended), concept=coded.concept, vague=end.vague,
-            scheduled=procedure.status == "in-progress",
+            record.earliest(ended), concept=coded.concept, vague=end.vague, scheduled=under_way,
         )  # fmt: skip
 
 

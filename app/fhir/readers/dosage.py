@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from app.fhir.elements import Dosage, DoseAndRate, Quantity, Range, Ratio, Repeat, each
+from app.fhir.elements import Dosage, DoseAndRate, Quantity, Range, Ratio, each, repeat_in, wordings
 from app.fhir.readers.schedule import frequency_of
 from app.fhir.readers.strength import measured, strengths_of
 from app.fhir.record import Record
@@ -18,7 +18,6 @@ from app.timeline.dosing import OTHER_REASON, Dosing, Step
 _MOST_STEPS = 24
 _MOST_REASONS = 8
 _USUAL_TABLETS = (0.5, 1, 1.5, 2, 3, 4)
-_NO_REPEAT = Repeat()
 
 
 class _Dose(NamedTuple):
@@ -88,15 +87,11 @@ def _steps(fact: DrugFact, dosages: Sequence[Dosage], drug: Drug, record: Record
     ]
 
 
-def _repeat_of(dosage: Dosage) -> Repeat:
-    return (dosage.timing.repeat if dosage.timing else None) or _NO_REPEAT
-
-
 def _phase(place: int, dosages: Sequence[Dosage]) -> int:
     """Instructions follow one another where they are numbered, or where each has a length."""
     if len(dosages) == 1:
         return 0
-    repeats = list(map(_repeat_of, dosages))
+    repeats = [repeat_in(dosage.timing) for dosage in dosages]
     has_length = [bool(r.bounds_duration or r.count) for r in repeats]
     if not any(has_length) and all(r.when or r.time_of_day for r in repeats):
         return 0  # A morning and an evening dose, whatever their numbers.
@@ -107,25 +102,26 @@ def _phase(place: int, dosages: Sequence[Dosage]) -> int:
 
 
 def _step(dosage: Dosage, phase: int, product: "_Product", record: Record) -> Step:
-    frequency, repeat = frequency_of(dosage.timing), _repeat_of(dosage)
+    frequency, repeat = frequency_of(dosage.timing), repeat_in(dosage.timing)
     dose, per_day = product.dose(), frequency.per_day
     if dose.hours is not None:
         per_day = per_day or 1.0
         dose = dose.times(24 / dose.hours / per_day)
     if (most := product.doses_a_day_within(dosage.max_dose_per_period, dose)) is not None:
         per_day = min(per_day or most, most)
-    bounds, length = repeat.bounds_period, repeat.bounds_duration
+    bounds, hours = repeat.bounds_period, _hours_in(repeat.bounds_duration)
+    as_needed = dosage.as_needed_boolean or bool(dosage.as_needed_codeable_concept)
     return Step(
-        dose.mg,
-        per_day,
-        record.earliest(bounds.start) if bounds else None,
-        frequency.count,
-        dosage.as_needed_boolean or bool(dosage.as_needed_codeable_concept) or frequency.as_needed,
-        dose.per_kg,
-        record.dated(bounds.end).at if bounds and bounds.end else None,
-        hours / 24 if (hours := _hours_in(length)) else None,
-        phase,
-        dose.parts,
+        mg=dose.mg,
+        per_day=per_day,
+        starts_at=record.earliest(bounds.start) if bounds else None,
+        count=frequency.count,
+        as_needed=as_needed or frequency.as_needed,
+        per_kg=dose.per_kg,
+        ends_at=record.dated(bounds.end).at if bounds and bounds.end else None,
+        days=hours / 24 if hours else None,
+        phase=phase,
+        parts=dose.parts,
     )
 
 
@@ -187,8 +183,7 @@ class _Product(NamedTuple):
 
 
 def _is_not_ordered(entry: DoseAndRate) -> bool:
-    labels = [*entry.type.codes, *entry.type.names] if entry.type else []
-    return "ordered" not in map(str.lower, labels)
+    return "ordered" not in map(str.lower, wordings(entry.type))
 
 
 def _upper(limits: Range | None) -> Quantity | None:

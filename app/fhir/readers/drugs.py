@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from app.fhir.elements import Concept, NamedReference
+from app.fhir.elements import Concept, NamedReference, wordings
 from app.fhir.record import Record
 from app.fhir.resources import Resource
 from app.fhir.resources.medications import DrugFact, Medication
@@ -16,22 +16,16 @@ def drug_of(fact: DrugFact, routes: Iterable[Concept | None], record: Record) ->
     concept, reference = fact.medication_codeable_concept, fact.medication_reference
     routes = [route for route in routes if route]
     # A record names the same few drugs thousands of times.
-    wording = (
+    key = (
         concept and (concept.coding, concept.text),
         reference and (reference.reference, reference.display),
         *[(route.coding, route.text) for route in routes],
         *map(bytes, fact.contained),
     )
-    if (drug := record.drugs_read.get(wording)) is None:
-        hints = tuple(hint for route in routes for hint in _hints(route))
-        drug = record.drugs_read[wording] = _DrugReader(fact, record).read(
-            concept, reference, hints
-        )
+    if (drug := record.drugs_read.get(key)) is None:
+        hints = tuple(hint for route in routes for hint in wordings(route))
+        drug = record.drugs_read[key] = _DrugReader(fact, record).read(concept, reference, hints)
     return drug
-
-
-def _hints(concept: Concept | None) -> tuple[str, ...]:
-    return (*concept.codes, *concept.names) if concept else ()
 
 
 class _DrugReader:
@@ -48,7 +42,7 @@ class _DrugReader:
         concept = concept or (medication.code if medication else None) or Concept()
         codings = concept.coding
         if medication is not None:
-            hints += _hints(medication.form)
+            hints += wordings(medication.form)
             codings += tuple(Coding(i.system, i.value) for i in medication.identifier)
         name_systems = self._record.site.profile.drugs.name_systems
         names = [concept.text, reference.display if reference else ""]

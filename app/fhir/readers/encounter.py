@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from app.fhir.elements import Concept, codes_in, each
+from app.fhir.elements import codes_in, each
 from app.fhir.record import Known, Record
 from app.fhir.resources.administrative import Encounter, EncounterLocation, Location
 from app.fhir.resources.base import target_of
@@ -50,7 +50,7 @@ def read_encounter(encounter: Encounter, record: Record) -> Iterator[Event]:
         return
     yield from _starts(encounter, setting, start, end, record)
     yield from _transfers(encounter, start, record)
-    if service := _label(encounter.service_type):
+    if encounter.service_type and (service := encounter.service_type.label):
         yield Event(start.at, Kind.SERVICE, service, encounter.key, service, vague=start.vague)
     if end is not None:
         details = encounter.hospitalization
@@ -79,9 +79,10 @@ def _starts(
                 steps = [(start, Setting.EMERGENCY), (admitted, setting)]
     stored = record.follow(encounter.part_of, Encounter)
     parent = stored.key if stored else target_of(encounter.part_of)
+    priority = encounter.priority.label if encounter.priority else ""
     for known, step in steps:
         yield Event(
-            known.at, Kind.ENCOUNTER_START, step.value, encounter.key, _label(encounter.priority),
+            known.at, Kind.ENCOUNTER_START, step.value, encounter.key, priority,
             part_of="" if parent == encounter.key else parent, vague=known.vague,
         )  # fmt: skip
 
@@ -104,7 +105,3 @@ def _is_room_or_bed(entry: EncounterLocation, record: Record) -> bool:
     place = record.follow(entry.location, Location)
     kinds = codes_in(entry.physical_type or (place.physical_type if place else None))
     return bool(kinds & _ROOMS_AND_BEDS)
-
-
-def _label(concept: Concept | None) -> str:
-    return next(iter([*concept.names, *concept.codes]), "") if concept else ""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from app.fhir.elements import codes_in
+from app.fhir.elements import codes_in, repeat_in, wordings
 from app.fhir.readers.dosage import dosing_completed_by, dosing_of
 from app.fhir.readers.drugs import drug_of
 from app.fhir.readers.orders import is_signed, order_set_uses
@@ -15,7 +15,6 @@ from app.fhir.resources.medications import (
     MedicationRequest,
     MedicationStatement,
 )
-from app.fhir.times import FhirTime
 from app.terminology.drugs import Drug
 from app.timeline.events import Event, Kind
 
@@ -78,10 +77,8 @@ def _stop_of(order: MedicationRequest, placed: Known, record: Record) -> Known |
 
 
 def _planned_end(order: MedicationRequest, record: Record) -> Known | None:
-    repeats = [dosage.timing and dosage.timing.repeat for dosage in order.dosage_instruction]
-    ends: list[FhirTime | None] = [
-        repeat.bounds_period.end if repeat and repeat.bounds_period else None for repeat in repeats
-    ]
+    bounds = (repeat_in(dosage.timing).bounds_period for dosage in order.dosage_instruction)
+    ends = [period.end if period else None for period in bounds]
     if not (ends and all(ends)):
         validity = order.dispense_request.validity_period if order.dispense_request else None
         ends = [validity.end if validity else None]
@@ -90,7 +87,7 @@ def _planned_end(order: MedicationRequest, record: Record) -> Known | None:
 
 def read_administration(given: MedicationAdministration, record: Record) -> Iterator[Event]:
     dosage, period = given.dosage, given.effective_period
-    method = [*dosage.method.codes, *dosage.method.names] if dosage and dosage.method else []
+    method = wordings(dosage.method if dosage else None)
     if given.status == "on-hold" or any(map(_NOT_GIVEN.match, method)):
         return
     start = given.effective_date_time or (period.start if period else None)

@@ -25,15 +25,15 @@ TOTAL_SUFFIX = "h total"
 def read_observation(observation: Observation, record: Record) -> Iterator[Event]:
     period = observation.effective_period
     effective = observation.effective_date_time or observation.effective_instant
-    effective = effective or (period.end or period.start if period else None)
+    if effective is None and period is not None:
+        effective = period.end or period.start
     at = record.earliest(effective)
     known = record.known(observation, observation.issued or effective)
     for measurement in observation.measurements():
-        coded, quantity = record.coded(measurement.code), quantity_of(measurement)
-        answer = "" if quantity else _answer(measurement)
-        if coded is None:
+        if (coded := record.coded(measurement.code)) is None:
             continue
-        flag = _flag(measurement, quantity)
+        quantity = quantity_of(measurement)
+        answer, flag = "" if quantity else _answer(measurement), _flag(measurement, quantity)
         # A flag alone must not hide a concept's last value, and a panel's only sums up its parts.
         flag_suffices = flag and not coded.concept and not observation.component
         if not (quantity or answer or flag_suffices):
@@ -89,7 +89,7 @@ def _answer(measurement: Observation | Measurement) -> str:
     if measurement.value_boolean is not None:
         return "yes" if measurement.value_boolean else "no"
     if (concept := measurement.value_codeable_concept) is not None:
-        return next(iter([*concept.names, *concept.codes]), "").lower()
+        return concept.label.lower()
     return measurement.value_string.lower()
 
 

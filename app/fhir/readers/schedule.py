@@ -2,20 +2,19 @@
 
 from collections import Counter
 
-from app.fhir.elements import Concept, Repeat, Timing
+from app.fhir.elements import Concept, Repeat, Timing, repeat_in, wordings
 from app.terminology.drugs.amounts import HOURS
 from app.terminology.drugs.frequencies import Frequency, frequency_in
 
 # Unless tied to one meal, these recur at all three.
 _AT_EVERY_MEAL = {"C", "AC", "PC"}
-_NO_REPEAT = Repeat()
 
 
 def frequency_of(timing: Timing | None) -> Frequency:
     """The most that the timing allows. `repeat` comes first; the code fills its gaps."""
     if timing is None:
         return Frequency()
-    repeat, coded = timing.repeat or _NO_REPEAT, _coded(timing.code)
+    repeat, coded = repeat_in(timing), _coded(timing.code)
     count = _positive(repeat.count_max) or _positive(repeat.count) or coded.count
     per_day = _per_day(repeat, coded.per_day)
     if per_day is None and count is None and timing.event:
@@ -29,7 +28,7 @@ def _positive(number: float | None) -> float | None:
 
 
 def _coded(concept: Concept | None) -> Frequency:
-    readings = [frequency_in(text) for text in (*concept.codes, *concept.names)] if concept else []
+    readings = list(map(frequency_in, wordings(concept)))
     understood = next((r for r in readings if r.per_day or r.count), Frequency())
     return Frequency(understood.per_day, understood.count, any(r.as_needed for r in readings))
 

@@ -21,8 +21,8 @@ class Resource(Element, tag=True, tag_field="resourceType"):
     """It belongs to no patient, and may be used by many."""
     structural: ClassVar[bool] = False
     """It shapes how other resources are read, so a change means reading the record again."""
-
     may_use_shared: ClassVar[bool] = True
+    """False spares the store a search of its references for Medications and Locations."""
 
     id: Id | None = None
     meta: Meta | None = None
@@ -81,6 +81,7 @@ class Fact(Resource):
     @property
     def recorded(self) -> FhirTime | None:
         """When it was charted, for types that have no field of their own for that."""
+        # `drop_free_text` leaves no other extension.
         return next((e.value_instant or e.value_date_time for e in self.extension), None)
 
     def links(self) -> Iterator[Link]:

@@ -16,9 +16,12 @@ from app.fhir.elements import (
     Quantity,
     Ratio,
     Reference,
+    drop_directions,
+    drop_prose,
 )
 from app.fhir.resources.base import RETRACTING_STATUSES, Fact, Link, Resource, target_of
 from app.fhir.times import FhirTime
+from app.terminology.site import Site
 
 
 class Ingredient(Element):
@@ -36,7 +39,6 @@ class Medication(Resource):
     status: str = ""
     code: Concept | None = None
     form: Concept | None = None
-    amount: Ratio | None = None
     ingredient: list[Ingredient] = []
 
     @property
@@ -94,6 +96,11 @@ class MedicationRequest(DrugFact):
         yield from super().links()
         yield self.prior_prescription, "MedicationRequest"
 
+    def drop_free_text(self, site: Site) -> None:
+        super().drop_free_text(site)
+        drop_prose(self.reason_code)
+        drop_directions(self.dosage_instruction)
+
 
 class DrugEvent(DrugFact):
     """R4 calls the encounter `context` on what follows from an order."""
@@ -142,7 +149,15 @@ class MedicationDispense(DrugEvent):
         yield from super().links()
         yield from ((order, "MedicationRequest") for order in self.authorizing_prescription)
 
+    def drop_free_text(self, site: Site) -> None:
+        super().drop_free_text(site)
+        drop_directions(self.dosage_instruction)
+
 
 class MedicationStatement(DrugEvent):
     date_asserted: FhirTime | None = None
     dosage: list[Dosage] = []
+
+    def drop_free_text(self, site: Site) -> None:
+        super().drop_free_text(site)
+        drop_directions(self.dosage)

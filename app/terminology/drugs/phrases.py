@@ -41,9 +41,6 @@ class Phrases(Generic[Meaning]):
             self._meanings.setdefault(words, meaning)
             self._longest_from[words[0]] = max(len(words), self._longest_from.get(words[0], 0))
 
-    def get(self, text: str) -> Meaning | None:
-        return self._meanings.get(tuple(words_of(text)))
-
     def copy(self) -> "Phrases[Meaning]":
         twin: Phrases[Meaning] = Phrases()
         twin._meanings = dict(self._meanings)
