@@ -5,14 +5,7 @@ import json
 import pytest
 
 from app.errors import InvalidInput
-from tests.fhir.feeding import (
-    entry,
-    envelope,
-    is_unknown,
-    ndjson,
-    values,
-    with_mrn,
-)
+from tests.fhir.feeding import entry, envelope, is_unknown, ndjson, values, with_mrn
 from tests.support.charts import Chart, bundle
 
 

@@ -5,10 +5,7 @@ import pytest
 from sqlalchemy import make_url, select
 
 from app.storage.tables import metadata
-from tests.fhir.feeding import (
-    MRN,
-    refusal,
-)
+from tests.fhir.feeding import MRN, refusal
 from tests.support.charts import bundle
 
 SECRET = "Zebulon"

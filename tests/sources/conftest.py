@@ -1,56 +1,11 @@
 import csv
-import json
 from collections import defaultdict
 from itertools import count
 
 import pytest
-from fhir.resources.R4B import get_fhir_model_class
 
+from tests.sources.exports import assert_conforms, resources_in
 from training.sources.mimic_iv import convert, rows
-
-
-def resources_in(folder):
-    paths = sorted(folder.glob("*.ndjson"))
-    return [json.loads(line) for path in paths for line in path.read_bytes().splitlines()]
-
-
-def shape(element):
-    if isinstance(element, dict):
-        return tuple((name, shape(value)) for name, value in element.items())
-    if isinstance(element, list):
-        return frozenset(map(shape, element))
-    return type(element), len(element) if isinstance(element, str) and element[4:5] == "-" else 0
-
-
-def walk(element):
-    yield element
-    if isinstance(element, dict | list):
-        for child in element.values() if isinstance(element, dict) else element:
-            yield from walk(child)
-
-
-def check_conformance(resources):
-    """Checks unique ids, references, and one resource of each shape against FHIR."""
-    names = {f"{each['resourceType']}/{each['id']}" for each in resources}
-    assert len(names) == len(resources)
-    for each in resources:
-        for link in ("subject", "patient", "encounter", "context", "partOf", "request"):
-            parts = (part for part in walk(each.get(link)) if isinstance(part, str))
-            assert names.issuperset(parts)
-        assert len(each["id"]) <= 64
-    for each in {shape(each): each for each in resources}.values():
-        get_fhir_model_class(each["resourceType"]).model_validate(each)
-        assert not any(part in ("", [], {}, None) for part in walk(each))
-
-
-@pytest.fixture(scope="session")
-def read_export():
-    return resources_in
-
-
-@pytest.fixture(scope="session")
-def assert_conforms():
-    return check_conformance
 
 
 class Mimic:
@@ -86,7 +41,7 @@ class Mimic:
         out = self.out / str(next(self._runs))
         convert(self.source, out, loinc_map)
         resources = resources_in(out)
-        check_conformance(resources)
+        assert_conforms(resources)
         return resources
 
     def converted(self, kind, loinc_map=None):

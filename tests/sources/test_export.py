@@ -3,18 +3,19 @@ import tomllib
 import pytest
 
 from app.errors import InvalidInput
+from tests.sources.exports import resources_in
 from training.sources.export import Origin, open_export
 
 ORIGIN = Origin(name='St "Élan"', credit="a\\b", simulated=True, dates_shifted=True)
 PATIENT = {"resourceType": "Patient", "id": "1"}
 
 
-def test_an_export_is_one_file_per_type_and_a_site_profile(tmp_path, read_export):
+def test_an_export_is_one_file_per_type_and_a_site_profile(tmp_path):
     resources = [{"resourceType": "Encounter", "id": "2"}, PATIENT]
     with open_export(tmp_path, ORIGIN) as export:
         export.write(resources)
         assert not [*tmp_path.glob("*.ndjson"), *tmp_path.glob("*.toml")]
-    assert read_export(tmp_path) == resources
+    assert resources_in(tmp_path) == resources
     assert export.counts == {"Encounter": 1, "Patient": 1}
     assert tomllib.loads((tmp_path / "site.toml").read_text(encoding="utf-8")) == {
         "timezone": "UTC",

@@ -5,6 +5,7 @@ import tomllib
 import pytest
 
 from app.errors import InvalidInput
+from tests.sources.exports import assert_conforms, resources_in
 from training.sources.mimic_iv import buckets, convert, rows
 
 
@@ -129,12 +130,10 @@ def test_a_broken_loinc_map_is_refused(mimic, labs, tmp_path, text, message):
         mimic.convert(path)
 
 
-def test_the_open_demo_converts_to_valid_fhir(
-    reference_data, tmp_path, read_export, assert_conforms
-):
+def test_the_open_demo_converts_to_valid_fhir(reference_data, tmp_path):
     loinc_map = reference_data / "terminology/mimic-maps/d_labitems_to_loinc.csv"
     counts = convert(reference_data / "data/mimic-iv-demo-2.2", tmp_path, loinc_map)
-    resources = read_export(tmp_path)
+    resources = resources_in(tmp_path)
     assert_conforms(resources)
     assert counts.total() == len(resources)
     assert (counts["Patient"], counts["Condition"]) == (100, 4506)

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.errors import InvalidInput
+from tests.sources.exports import assert_conforms, resources_in
 from training.sources.simulator import current_ward, simulate, tables
 from training.sources.simulator.population import past_patient
 from training.sources.simulator.ward import inpatient
@@ -62,10 +63,10 @@ def test_the_tables_name_only_what_exists():
     assert {key for each in values for key in each} <= tables.MEASURES.keys()
 
 
-def test_exports_and_wards_are_valid_fhir(tmp_path, read_export, assert_conforms):
+def test_exports_and_wards_are_valid_fhir(tmp_path):
     counts = simulate(tmp_path, patients=60, seed=1)
     assert (counts["Patient"], len(counts)) == (60, 11)
-    assert_conforms(read_export(tmp_path))
+    assert_conforms(resources_in(tmp_path))
     assert_conforms(list(current_ward(NOW, patients=20, seed=3)))
 
 

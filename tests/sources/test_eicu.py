@@ -9,7 +9,7 @@ import pytest
 
 from app.errors import InvalidInput
 from app.terminology.drugs import Lexicon
-from tests.sources.conftest import check_conformance, resources_in
+from tests.sources.exports import assert_conforms, resources_in
 from training.sources.eicu import convert, rows
 
 
@@ -56,7 +56,7 @@ class Source:
             self.write()
             convert(self.folder, self.out)
         resources = resources_in(self.out)
-        check_conformance(resources)
+        assert_conforms(resources)
         return [each for each in resources if each["resourceType"] == kind]
 
     def stays(self):
