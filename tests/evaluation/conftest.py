@@ -12,7 +12,7 @@ from training.measures.exhibits import Evaluation, Table
 from training.measures.plots import line_plot
 from training.sources.simulator import simulate
 from training.tasks.registry import TRAINERS
-from training.tasks.trainer import NotEnoughData, Trained
+from training.tasks.trainer import NotEnoughData, Trained, folds_with_model
 
 MARKUP = "<script>alert(1)</script>"
 
@@ -37,11 +37,9 @@ class MeanOrders:
 
     def evaluate(self, folds, options):
         self.folds = folds
-        if not all(fold.bundle.has(self.name) for fold in folds):
-            raise NotEnoughData("there is no model")
         pairs = [
             (count, float(fold.bundle.read(f"{self.name}/mean.json")))
-            for fold in folds
+            for fold in folds_with_model(folds, self.name)
             for count in order_counts(fold.test)
         ]
         bootstrap = Bootstrap(len(pairs), options.seed)

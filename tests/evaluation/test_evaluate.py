@@ -4,6 +4,11 @@ import re
 import pytest
 
 from app.errors import InvalidInput
+from app.terminology.site import Site
+from training.dataset.extraction import extract
+from training.evaluation import findings
+from training.options import Options
+from training.tasks.registry import TRAINERS
 
 
 def test_folds_give_metrics_in_the_documented_shape(wardcast, trainers, hospital, tmp_path):
@@ -22,6 +27,22 @@ def test_folds_give_metrics_in_the_documented_shape(wardcast, trainers, hospital
     assert "8 patients, and it needs 50" in output
     assert "Warning" not in output
     assert len({fold.bundle.version for fold in trainers["discharge"].folds}) == 3
+
+
+def test_a_fold_without_a_model_is_left_out_with_a_warning(wardcast, trainers, hospital, tmp_path):
+    # Two of the five folds train on 9 patients, and the others on 10.
+    trainers["discharge"].needs = 10
+    output = wardcast("evaluate", hospital, "--folds", 5, "--out", tmp_path)
+    assert "The discharge model's figures leave out 2 of the 5 folds" in output
+
+
+def test_every_task_that_the_data_cannot_support_is_skipped(hospital, tmp_path):
+    cohort = extract(hospital, Site(), tmp_path / "meds")
+    design = findings.by_folds(cohort.only(cohort.subjects[:4]), 2, seed=0)
+    found = findings.evaluate(cohort, design, list(TRAINERS), Options(), tmp_path)
+    assert list(found.evaluations["renal"].metrics) == ["rules"]
+    assert found.skipped.keys() == TRAINERS.keys() - {"renal"}
+    assert all("was not trained: " in reason for reason in found.skipped.values())
 
 
 def test_the_report_is_one_labelled_file_in_which_text_stays_text(wardcast, hospital, tmp_path):

@@ -14,7 +14,7 @@ from training.bundling import run_digest, train_bundle
 from training.dataset.cohort import Cohort
 from training.dataset.marks import marks_of, trained_marks
 from training.dataset.summary import Summary, summarise
-from training.measures.exhibits import SERVED, Evaluation
+from training.measures.exhibits import Evaluation
 from training.options import Options
 from training.tasks.registry import TRAINERS
 from training.tasks.trainer import Fold, NotEnoughData
@@ -92,19 +92,21 @@ def evaluate(
     bundles = [design.model] if design.model else [fold.bundle for fold in folds]
     kept = options.checkpoints and options.checkpoints / run_digest(cohort, options) / "baselines"
     for task in tasks:
-        lacking = [bundle.why_missing(task) for bundle in bundles if not bundle.has(task)]
+        models = [bundle.manifest.tasks[task] for bundle in bundles if bundle.has(task)]
         try:
-            own = replace(options, checkpoints=kept and kept / task)
-            findings.evaluations[task] = TRAINERS[task].evaluate(folds, own)
+            evaluation = TRAINERS[task].evaluate(
+                folds, replace(options, checkpoints=kept and kept / task)
+            )
         except NotEnoughData as shortage:
-            findings.skipped[task] = str(shortage)
-            if len(lacking) == len(bundles):
-                whose = "" if design.model else " (counting one fold's training patients)"
-                findings.skipped[task] = lacking[0] + whose
+            whose = "" if models or design.model else " (counting one fold's training patients)"
+            findings.skipped[task] = f"{shortage}{whose}"
             continue
-        findings.models[task] = [b.manifest.tasks[task] for b in bundles if b.has(task)]
-        if lacking and findings.models[task] and SERVED in findings.evaluations[task].metrics:
-            findings.warnings.append(f"In {len(lacking)} of {len(folds)} folds: {lacking[0]}")
+        findings.evaluations[task], findings.models[task] = evaluation, models
+        if models and (lacking := [bundle for bundle in bundles if not bundle.has(task)]):
+            findings.warnings.append(
+                f"The {task} model's figures leave out {len(lacking)} of the {len(folds)} folds. "
+                + lacking[0].why_missing(task)
+            )
     findings.warnings[:0] = _overlap_warnings(folds, list(findings.evaluations))
     return findings
 

@@ -36,6 +36,13 @@ class Fold:
     """The model to judge. With `evaluate --model`, every fold has the same one."""
 
 
+def folds_with_model(folds: Sequence[Fold], task: str) -> list[Fold]:
+    """The folds whose training patients were enough for `task`. There must be one."""
+    if trained := [fold for fold in folds if fold.bundle.has(task)]:
+        return trained
+    raise NotEnoughData(folds[0].bundle.why_missing(task))
+
+
 class Trainer(Protocol):
     def train(self, cohort: Cohort, folder: Path, options: Options) -> Trained:
         """Writes ONNX and JSON files into `folder`, which becomes `BUNDLE/<task name>/`."""

@@ -27,7 +27,7 @@ from training.tasks.discharge.examples import (
 )
 from training.tasks.discharge.shapley import shapley_plot
 from training.tasks.discharge.stacking import require_enough
-from training.tasks.trainer import Fold, NotEnoughData
+from training.tasks.trainer import Fold, NotEnoughData, folds_with_model
 
 HOURS = (MORNING, 13, 19)
 _MOST_BASELINE_ROWS = 50_000
@@ -63,9 +63,8 @@ def run_trial(
     forecasts: dict[str, list[Floats]] = {}
     people: list[Person] = []
     shapley = None
+    folds = folds_with_model(folds, population.task)
     for fold in track(folds, f"Evaluating {population.task}", len(folds)):
-        if not fold.bundle.has(population.task):
-            raise NotEnoughData(fold.bundle.why_missing(population.task))
         model = DischargeModel(fold.bundle, population, fold.test.site)
         training = collect(fold.train, population, model.inputs, mornings, _MOST_BASELINE_ROWS)
         training = require_enough(training, "patients to fit baselines on")

@@ -8,6 +8,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from app.bundle.manifest import Estimate
+from app.tasks.medications.ranker import TASK
 from training.dataset.cohort import Cohort
 from training.measures.bootstrap import Bootstrap, estimates
 from training.measures.exhibits import Evaluation
@@ -20,7 +21,7 @@ from training.tasks.medications.network import Network
 from training.tasks.medications.scoring import Marker, Marks
 from training.tasks.medications.survey import Survey, survey
 from training.tasks.medications.weights import Pretrained
-from training.tasks.trainer import Fold, Trained
+from training.tasks.trainer import Fold, Trained, folds_with_model
 
 METHOD = (
     "An LSTM over order events, with each drug's own history and recency, predicting the drugs "
@@ -56,7 +57,7 @@ class MedicationsTrainer:
         )
 
     def evaluate(self, folds: Sequence[Fold], options: Options) -> Evaluation:
-        return evaluate(folds, options)
+        return evaluate(folds_with_model(folds, TASK), options)
 
 
 def _calibration(learner: ServedLearner, learned: Learned[Network]) -> Calibration:

@@ -25,8 +25,9 @@ from training.tasks.orders.set_use import SetUse
 from training.tasks.orders.sets import describe_sets, sets_to_learn
 from training.tasks.orders.vocabulary import build_vocabulary
 from training.tasks.orders.weights import Ensemble, Pretrained, write_network
-from training.tasks.trainer import Fold, Trained
+from training.tasks.trainer import Fold, Trained, folds_with_model
 
+ASSOCIATIONS = "associations"
 _METHOD = (
     "ClinicNet: a feed-forward network over windowed counts, with a second path for each order's "
     "own history. Calibrated on held-out patients."
@@ -43,7 +44,7 @@ class OrdersTrainer:
         return _trained(problem, learned, options, _METHOD, {})
 
     def evaluate(self, folds: Sequence[Fold], options: Options) -> Evaluation:
-        return OrdersEvaluation(folds, options).run()
+        return OrdersEvaluation(folds_with_model(folds, ORDERS), options).run()
 
 
 class OrderSetsTrainer:
@@ -67,7 +68,7 @@ class OrderSetsTrainer:
         return _trained(problem, learned, options, method, details)
 
     def evaluate(self, folds: Sequence[Fold], options: Options) -> Evaluation:
-        return SetsEvaluation(folds, options).run()
+        return SetsEvaluation(folds_with_model(folds, ORDER_SETS), options).run()
 
 
 class AssociationsTrainer:
@@ -88,7 +89,7 @@ class AssociationsTrainer:
         )
 
     def evaluate(self, folds: Sequence[Fold], options: Options) -> Evaluation:
-        return evaluate_associations(folds, options)
+        return evaluate_associations(folds_with_model(folds, ASSOCIATIONS), options)
 
 
 def _vocabulary(cohort: Cohort, pretrained: Pretrained | None, options: Options) -> Vocabulary:

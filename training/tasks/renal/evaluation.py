@@ -23,7 +23,7 @@ from training.tasks.renal.burden import Burden
 from training.tasks.renal.explanation import shap_plot
 from training.tasks.renal.logistic import Logistic
 from training.tasks.renal.scores import by_threshold, figures_of, require_enough
-from training.tasks.trainer import Fold, NotEnoughData
+from training.tasks.trainer import Fold, NotEnoughData, folds_with_model
 
 RULES = "rules"
 _TITLES = {"any": "any inappropriate dose", "1_per_day": "one or more a day"}
@@ -33,7 +33,10 @@ def evaluate(folds: Sequence[Fold], seed: int) -> Evaluation:
     safety, burden = Safety(folds[0].test.site), Burden()
     for fold in folds:
         burden.add(track(fold.test, "Checking past orders", len(fold.test)), safety)
-    evaluation = _risk_evaluation(folds, seed)
+    try:
+        evaluation = _risk_evaluation(folds_with_model(folds, TASK), seed)
+    except NotEnoughData as shortage:
+        evaluation = Evaluation(f"{shortage}".rstrip(".") + ".", {})
     bootstrap = Bootstrap(burden.patients, seed)
     evaluation.summary = f"{burden.summary} {evaluation.summary}"
     evaluation.metrics[RULES] = estimates(burden.figures(bootstrap))
@@ -42,11 +45,9 @@ def evaluate(folds: Sequence[Fold], seed: int) -> Evaluation:
 
 
 def _risk_evaluation(folds: Sequence[Fold], seed: int) -> Evaluation:
-    if untrained := [fold.bundle for fold in folds if not fold.bundle.has(TASK)]:
-        return Evaluation(untrained[0].why_missing(TASK).rstrip(".") + ".", {})
     tests = [(fold, found) for fold in folds if (found := admissions_of(fold.test))]
     if not tests:
-        return Evaluation("No test admission is in the risk model's cohort.", {})
+        raise NotEnoughData("No test admission is in the risk model's cohort")
     admissions = [admission for _, found in tests for admission in found]
     models = [RiskModel(fold.bundle) for fold, _ in tests]
     inputs = [
