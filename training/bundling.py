@@ -8,11 +8,10 @@ from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from app.bundle import Bundle, checksum
 from app.bundle.card import CARD, SITE_ANSWERS, answers_template, model_card
-from app.bundle.manifest import MANIFEST, Manifest, TrainedTask
+from app.bundle.manifest import MANIFEST, InputProfile, Manifest, TrainedTask
 from app.errors import InvalidInput
 from app.fingerprint import ENCODING, code_fingerprint
 from app.progress import console
@@ -129,7 +128,6 @@ def run_digest(cohort: Cohort, options: Options) -> str:
         options.seed,
         options.device,
         options.start_from and options.start_from.version,
-        options.guidelines and options.guidelines.read_bytes(),
         code_fingerprint(ENCODING),
         [checksum(path.read_bytes()) for path in sources],
     )
@@ -162,15 +160,22 @@ class _Run:
         options = replace(self._options, checkpoints=checkpoints)
         trained = TRAINERS[name].train(self._cohort, folder, options)
         marks, started_from = self._marks, []
-        if (start := options.start_from) and (parent := start.manifest.tasks.get(name)):
-            marks = marks | (trained_marks(start, name) or set())
+        if options.start_from and trained.parent:
+            parent = options.start_from.manifest.tasks[trained.parent]
+            marks = marks | (trained_marks(options.start_from, trained.parent) or set())
             started_from = [parent.data, *parent.started_from]
         (folder / MARKS).write_bytes(pack(marks))
         return TrainedTask(
-            trained_at=datetime.now(UTC),
+            data=self._cohort.site.profile.data,
             started_from=started_from,
-            **self._description,
-            **vars(trained),
+            trained_at=datetime.now(UTC),
+            patients=trained.patients,
+            population=trained.population,
+            method=trained.method,
+            metrics=trained.metrics,
+            details=trained.details,
+            demographics=self._demographics,
+            inputs=self._inputs,
         )
 
     @cached_property
@@ -178,9 +183,9 @@ class _Run:
         return cohort_marks(self._cohort)
 
     @cached_property
-    def _description(self) -> dict[str, Any]:
-        return {
-            "data": self._cohort.site.profile.data,
-            "demographics": summarise(self._cohort).demographics(),
-            "inputs": profile_inputs(self._cohort),
-        }
+    def _demographics(self) -> dict[str, int]:
+        return summarise(self._cohort).demographics()
+
+    @cached_property
+    def _inputs(self) -> InputProfile:
+        return profile_inputs(self._cohort)

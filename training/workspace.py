@@ -1,5 +1,7 @@
 """The folder that a run works in, and the dataset extracted into it."""
 
+import signal
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -53,7 +55,7 @@ def open_workspace(source: Source, work_dir: Path | None, device: Device) -> Ite
     if source.dask and work_dir is None:
         raise InvalidInput("--dask needs a --work-dir that every worker reaches by the same path")
     workers = Workers.join(torch_device(device))
-    with TemporaryDirectory(prefix="wardcast-") as private:
+    with _exit_on_sigterm(), TemporaryDirectory(prefix="wardcast-") as private:
         scratch = Path(private)
         if work_dir:
             require_writable(work_dir)
@@ -69,6 +71,16 @@ def open_workspace(source: Source, work_dir: Path | None, device: Device) -> Ite
         yield Workspace(Cohort.open(dataset, source.site), scratch, checkpoints)
         if workers.count > 1:
             torch.distributed.all_reduce(torch.zeros(1))  # The others may still be reading.
+
+
+@contextmanager
+def _exit_on_sigterm() -> Iterator[None]:
+    """Schedulers stop a job with SIGTERM, which would leave patient data in the scratch folder."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def require_writable(folder: Path) -> None:

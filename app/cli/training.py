@@ -1,26 +1,18 @@
 """`wardcast train` and `wardcast evaluate`. They import the [train] extra only when run."""
 
 import os
-import signal
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from rich.console import Console
 from typer import Argument, Option
 
 from app.bundle import Bundle, locate
-from app.bundle.sessions import Device
 from app.errors import InvalidInput
 from app.progress import console
+from app.settings import read_settings
 from app.terminology.site import Site
 from app.terminology.site.profile import DataOrigin, SiteProfile, read_profile
-
-if TYPE_CHECKING:
-    from training.options import Options
-    from training.workspace import Source, Workspace
 
 Data = Annotated[Path, Argument(help="A FHIR export: a folder of NDJSON or JSON files, or one.")]
 Tasks = Annotated[
@@ -54,7 +46,6 @@ def train(
     start_from: StartFrom = None,
     add: Annotated[bool, Option("--add", help="Keep the other tasks that --out holds.")] = False,
     replace: Annotated[bool, Option("--replace", help="Discard the tasks in --out.")] = False,
-    guidelines: Guidelines = None,
     work_dir: WorkDir = None,
     workers: Workers = None,
     dask: Dask = None,
@@ -62,19 +53,21 @@ def train(
     """Train models on a FHIR export, and write them as a bundle."""
     from training import bundling
     from training.fitting.hardware import is_lead_worker
-    from training.workspace import Source, require_writable
+    from training.options import Options
+    from training.workspace import Source, open_workspace, require_writable
 
     if add and replace:
         raise InvalidInput("Pass either --add or --replace")
     names, held, start = _task_names(tasks), bundling.held_tasks(out), _bundle(start_from)
-    profile = _profile(data, site, None)
+    profile, device = _profile(data, site, None), read_settings().device
     if add and tasks is None and not (names := [name for name in names if name not in held]):
         raise InvalidInput(f"{out} already holds every task; name those to retrain with --tasks")
     if not (add or replace):
         bundling.require_replaceable(held, names, profile.data, out)
     require_writable(out)
     source = Source(data, Site(profile), [out, *([start.folder] if start else [])], workers, dask)
-    with _working(source, work_dir, seed, start, guidelines) as (workspace, options):
+    with open_workspace(source, work_dir, device) as workspace:
+        options = Options(seed, device, start, workspace.checkpoints)
         models = bundling.train_models(workspace.cohort, workspace.scratch, names, options)
         if not models.tasks:
             raise InvalidInput(_reasons("Nothing could be trained:", models.not_trained))
@@ -82,7 +75,9 @@ def train(
             kept_profile = Bundle(out).manifest.site if add and held else profile
             bundle = bundling.install(models, out, kept_profile, discard_held=replace)
             _announce(bundle, list(models.tasks), list(held), models.not_trained)
-            if _reading(kept_profile) != _reading(profile):
+            if start and (fresh := [n for n, t in models.tasks.items() if not t.started_from]):
+                console.print(f"Trained afresh, with nothing taken from --from: {', '.join(fresh)}")
+            if kept_profile.model_copy(update={"data": profile.data}) != profile:
                 console.print("The bundle keeps its own site profile, which differs from DATA's.")
 
 
@@ -108,7 +103,9 @@ def evaluate(
 ) -> None:
     """Measure models against their baselines, and write metrics.json and report.html."""
     from training.evaluation import figures, findings, report
-    from training.workspace import Source, require_writable
+    from training.options import Options
+    from training.tasks.orders.guidelines import read_guidelines
+    from training.workspace import Source, open_workspace, require_writable
 
     if [model, folds, temporal].count(None) != 2:
         raise InvalidInput("Pass one of --model BUNDLE, --folds K and --temporal SHARE")
@@ -117,14 +114,17 @@ def evaluate(
     if os.environ.get("WORLD_SIZE", "1") != "1":
         raise InvalidInput("Evaluation runs in one process; start it without torchrun")
     names, judged, start = _task_names(tasks), _bundle(model), _bundle(start_from)
-    profile = _profile(data, site, judged)
+    profile, device = _profile(data, site, judged), read_settings().device
     if temporal:
         findings.require_real_dates(profile.data)
+    if guidelines:
+        read_guidelines(guidelines)  # A mistake in the file should show before training does.
     require_writable(out)
     outputs = [out, *(bundle.folder for bundle in (judged, start) if bundle)]
     source = Source(data, Site(profile), outputs, workers, dask)
-    with _working(source, work_dir, seed, start, guidelines) as (workspace, options):
+    with open_workspace(source, work_dir, device) as workspace:
         cohort = workspace.cohort
+        options = Options(seed, device, start, workspace.checkpoints, guidelines)
         if judged:
             design = findings.of_model(cohort, judged, seed)
         elif folds:
@@ -172,37 +172,6 @@ def _profile(data: Path, named: Path | None, model: Bundle | None) -> SiteProfil
         return profile
     # The model reads records as it does in service, but this data is not what it was trained on.
     return model.manifest.site.model_copy(update={"data": DataOrigin()}) if model else SiteProfile()
-
-
-def _reading(profile: SiteProfile) -> str:
-    return profile.model_dump_json(exclude={"data"})
-
-
-def _device() -> Device:
-    name = os.environ.get("WARDCAST_DEVICE", "").strip().lower() or "cpu"
-    if name not in ("cpu", "cuda"):
-        raise InvalidInput("WARDCAST_DEVICE must be cpu or cuda")
-    return "cuda" if name == "cuda" else "cpu"
-
-
-@contextmanager
-def _working(
-    source: "Source",
-    work_dir: Path | None,
-    seed: int,
-    start: Bundle | None,
-    guidelines: Path | None,
-) -> Iterator[tuple["Workspace", "Options"]]:
-    from training.options import Options
-    from training.workspace import open_workspace
-
-    # Schedulers stop a job with SIGTERM, which would leave patient data in the temporary folder.
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        with open_workspace(source, work_dir, _device()) as workspace:
-            yield workspace, Options(seed, _device(), start, workspace.checkpoints, guidelines)
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 def _reasons(heading: str, reasons: dict[str, str]) -> str:

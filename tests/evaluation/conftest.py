@@ -25,7 +25,8 @@ class MeanOrders:
     """Predicts each patient's number of orders as the mean in training."""
 
     def __init__(self, name):
-        self.name, self.needs, self.fits, self.folds = name, 1, [], []
+        self.name = self.parent = name
+        self.needs, self.fits, self.folds = 1, [], []
 
     def train(self, cohort, folder, options):
         self.fits.append(options)
@@ -33,7 +34,8 @@ class MeanOrders:
             raise NotEnoughData(f"{len(cohort)} patients, and it needs {self.needs}")
         mean = Bootstrap(len(cohort), options.seed).mean(order_counts(cohort)).estimate()
         (folder / "mean.json").write_text(str(mean.value))
-        return Trained(len(cohort), "Everyone.", "The mean.", {"orders": mean})
+        parent = self.parent if options.start_from else None
+        return Trained(len(cohort), "Everyone.", "The mean.", {"orders": mean}, parent=parent)
 
     def evaluate(self, folds, options):
         self.folds = folds

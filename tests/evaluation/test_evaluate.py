@@ -86,6 +86,14 @@ def test_a_temporal_split_tests_the_last_to_arrive(wardcast, trainers, hospital,
     assert fold.train.until == min(subject.first_stay_at for subject in fold.test.subjects)
 
 
+def test_a_bad_guideline_file_is_refused_before_training(wardcast, trainers, hospital, tmp_path):
+    path = tmp_path / "guidelines.csv"
+    path.write_text("condition,order\nJ18,\n")
+    with pytest.raises(InvalidInput, match="line 2"):
+        wardcast("evaluate", hospital, "--folds", 2, "--out", tmp_path, "--guidelines", path)
+    assert not trainers["medications"].fits
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -79,6 +79,17 @@ def test_a_model_that_cannot_be_retrained_is_kept(wardcast, trainers, hospital, 
     assert Bundle(bundle).has("discharge")
 
 
+def test_only_a_model_that_was_fine_tuned_claims_its_parents_data(
+    wardcast, trainers, other_hospital, bundle, tmp_path
+):
+    trainers["medications"].parent, trainers["discharge"].parent = "discharge", None
+    output = wardcast("train", other_hospital, "--out", tmp_path / "tuned", "--from", bundle)
+    assert "Trained afresh, with nothing taken from --from: discharge" in output
+    tasks = Bundle(tmp_path / "tuned").manifest.tasks
+    assert tasks["medications"].started_from == [Bundle(bundle).manifest.site.data]
+    assert tasks["discharge"].started_from == []
+
+
 def test_an_interrupted_run_resumes(wardcast, trainers, hospital, tmp_path, monkeypatch):
     command = ("train", hospital, "--out", tmp_path / "bundle", "--work-dir", tmp_path / "work")
     with monkeypatch.context() as broken:

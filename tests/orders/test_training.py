@@ -17,6 +17,7 @@ from app.timeline.events import in_known_order
 from tests.orders.hospital import site_with, without_catalogue
 from training.bundling import train_bundle
 from training.dataset.cohort import Timeline
+from training.dataset.marks import trained_marks
 from training.options import Options
 from training.sources.simulator import planted_sets
 from training.tasks.orders import TRAINERS, baselines
@@ -68,8 +69,12 @@ def test_set_use_beats_the_admission_diagnosis_on_simulated_patients(evaluate, t
 def test_associations_are_scored_against_guidelines_and_the_catalogue(evaluate, tmp_path):
     path = tmp_path / "guidelines.csv"
     orders = ["ceftriaxone", "azithromycin", "Sputum culture", "Blood culture", "terlipressin"]
-    path.write_text("condition,order,set_id\n" + "".join(f"J18,{o},pneumonia\n" for o in orders))
+    rows = [*(f"J18,{order},pneumonia" for order in orders), "A20.0,streptomycin,"]
+    path.write_text("\n".join(["condition,order,set_id", *rows]))
     result = evaluate("associations", guidelines=path)
+    assert [warning.partition(" is ")[0] for warning in result.warnings] == [
+        "guidelines.csv: A20.0"
+    ]
     areas = {model: found["guideline_auroc"].value for model, found in result.metrics.items()}
     assert areas["wardcast"] > 0.9 > areas["prevalence"]
     assert areas["catalogue"] > 0.9
@@ -169,6 +174,12 @@ def test_fine_tuning_matches_items_by_code(patients, trained, tmp_path):
         b.manifest.tasks["orders"].metrics["average_precision"].value for b in (alone, tuned)
     )
     assert after > before
+
+
+def test_orders_that_start_from_a_set_network_remember_its_patients(patients, discovered, tmp_path):
+    tuned = train_bundle(patients[1], tmp_path, ["orders"], Options(start_from=discovered))
+    assert tuned.manifest.tasks["orders"].started_from == [discovered.manifest.site.data]
+    assert trained_marks(tuned, "orders") > trained_marks(discovered, "order-sets")
 
 
 def test_too_few_patients_are_counted_and_not_trained_on(hospital, tmp_path):

@@ -102,6 +102,7 @@ def evaluate(
             findings.skipped[task] = f"{shortage}{whose}"
             continue
         findings.evaluations[task], findings.models[task] = evaluation, models
+        findings.warnings += evaluation.warnings
         if models and (lacking := [bundle for bundle in bundles if not bundle.has(task)]):
             findings.warnings.append(
                 f"The {task} model's figures leave out {len(lacking)} of the {len(folds)} folds. "

@@ -34,3 +34,4 @@ class Evaluation:
     margins: dict[str, dict[str, Estimate]] = field(default_factory=dict)
     """By baseline, then metric: the served model's paired `…_ratio` or `…_difference`."""
     exhibits: list[Table | Plot] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)

@@ -25,6 +25,8 @@ class Trained:
     metrics: dict[str, Estimate] = field(default_factory=dict)
     """On validation patients, who were held out of fitting."""
     details: dict[str, str | int | float] = field(default_factory=dict)
+    parent: str | None = None
+    """The task in `Options.start_from` whose model was fine-tuned, if one was."""
 
 
 @dataclass(frozen=True)

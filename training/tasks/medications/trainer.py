@@ -54,6 +54,7 @@ class MedicationsTrainer:
                 "validation_patients": len(learned.validation),
                 "started_from": pretrained.version if pretrained else "random weights",
             },
+            parent=TASK if pretrained else None,
         )
 
     def evaluate(self, folds: Sequence[Fold], options: Options) -> Evaluation:

@@ -1,7 +1,7 @@
 """Judging the associations: on test patients' own orders, and against guideline orders."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,7 @@ from training.tasks.trainer import Fold, NotEnoughData
 
 _TOP = 10
 _MOST_LISTED = 100
-_MOST_PLOTTED = 6
+_MOST_PLOTTED = 3
 _BY_ORDER = "Intervals come from resampling the candidate orders."
 
 
@@ -46,16 +46,10 @@ def evaluate_associations(folds: Sequence[Fold], options: Options) -> Evaluation
         f"For each of {patients:,} patients, the admission diagnoses and orders of the first order "
         "event were the query, and the other orders of the next 24 hours were ranked by PPV."
     )
-    exhibits: list[Table | Plot] = []
+    evaluation = Evaluation(summary, metrics_of(results), margins_of(results))
     if options.guidelines is not None:
-        against, exhibits = _against_guidelines(options.guidelines, folds[0], options.seed)
-        for model, figures_of_model in against.items():
-            results.setdefault(model, {}).update(figures_of_model)
-        summary += (
-            " The `guideline_` figures rank by odds ratio, with the first fold's counts, and are "
-            f"means over the conditions of {options.guidelines.name}. {_BY_ORDER}"
-        )
-    return Evaluation(summary, metrics_of(results), margins_of(results), exhibits)
+        _add_guidelines(evaluation, options.guidelines, folds[0], options.seed)
+    return evaluation
 
 
 def _first_day(timeline: Timeline, counts: Associations) -> Iterator[tuple[str, dict[str, float]]]:
@@ -75,43 +69,53 @@ def _first_day(timeline: Timeline, counts: Associations) -> Iterator[tuple[str, 
             return
 
 
-def _against_guidelines(
-    path: Path, fold: Fold, seed: int
-) -> tuple[dict[str, dict[str, Draws]], list[Table | Plot]]:
+def _add_guidelines(evaluation: Evaluation, path: Path, fold: Fold, seed: int) -> None:
     counts = Associations.read(fold.bundle, fold.test.site.lexicon)
     catalogue = aligned(read_catalogue(fold.test.site), counts.index.orders)
+    comparisons = {}
+    for guideline in read_guidelines(path):
+        try:
+            comparisons[guideline.condition] = compare(guideline, counts, catalogue)
+        except InvalidInput as error:
+            # Only training shows which conditions are too rare, and the rest must not be lost.
+            evaluation.warnings.append(f"{path.name}: {guideline.condition} is left out. {error}")
+    if not comparisons:
+        return
     bootstrap = Bootstrap(len(counts.index.orders), seed)
     pooled: defaultdict[str, list[dict[str, Draws]]] = defaultdict(list)
     rows: list[list[Cell]] = []
-    unmatched: list[list[Cell]] = []
-    plots: list[Plot] = []
-    guidelines = read_guidelines(path)
-    for guideline in guidelines:
-        try:
-            comparison = compare(guideline, counts, catalogue)
-        except InvalidInput as error:
-            raise InvalidInput(f"{path.name}: {error}") from None
-        unmatched += [[guideline.condition, text] for text in comparison.unmatched]
+    for condition, comparison in comparisons.items():
         for ranking, scores in comparison.scores.items():
             figures = guideline_figures(comparison.labels, scores, bootstrap)
             pooled[SERVED if ranking == "odds_ratio" else ranking].append(figures)
             estimates = (draws.estimate() for draws in figures.values())
-            rows.append([guideline.condition, int(comparison.labels.sum()), ranking, *estimates])
-        plots += _plots(guideline.condition, comparison) if len(plots) < _MOST_PLOTTED else []
+            rows.append([condition, int(comparison.labels.sum()), ranking, *estimates])
+    # A mean over fewer conditions could not be set beside the others.
+    means = {model: _mean(each) for model, each in pooled.items() if len(each) == len(comparisons)}
+    for held, added in (
+        (evaluation.metrics, metrics_of(means)),
+        (evaluation.margins, margins_of(means)),
+    ):
+        for model, own in added.items():
+            held.setdefault(model, {}).update(own)
+    evaluation.summary += (
+        " The `guideline_` figures rank by odds ratio, with the first fold's counts, and are "
+        f"means over the conditions of {path.name}. {_BY_ORDER}"
+    )
+    evaluation.exhibits += _guideline_exhibits(comparisons, rows)
+
+
+def _guideline_exhibits(
+    comparisons: Mapping[str, Comparison], rows: list[list[Cell]]
+) -> Iterator[Table | Plot]:
     header = ["Condition", "Guideline orders", "Ranked by", "ROC AUC"]
     header += [f"Precision at {_TOP}", f"Recall at {_TOP}"]
-    exhibits: list[Table | Plot] = [
-        Table("Against guideline orders", header, rows, _BY_ORDER),
-        *plots,
-    ]
-    if unmatched:
+    yield Table("Against guideline orders", header, rows, _BY_ORDER)
+    for condition in list(comparisons)[:_MOST_PLOTTED]:
+        yield from _plots(condition, comparisons[condition])
+    if unmatched := [[name, text] for name, c in comparisons.items() for text in c.unmatched]:
         caption = "They are misspelt, or too few patients had them. The figures leave them out."
-        exhibits.append(
-            Table("Guideline orders not found", ["Condition", "Order"], unmatched, caption)
-        )
-    # A mean over fewer conditions could not be set beside the others.
-    means = {model: _mean(each) for model, each in pooled.items() if len(each) == len(guidelines)}
-    return means, exhibits
+        yield Table("Guideline orders not found", ["Condition", "Order"], unmatched, caption)
 
 
 def guideline_figures(labels: Labels, scores: Scores, bootstrap: Bootstrap) -> dict[str, Draws]:

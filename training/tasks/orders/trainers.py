@@ -1,6 +1,7 @@
 """Training the three tasks. None reads another's folder, so each can be asked for alone."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -41,7 +42,7 @@ class OrdersTrainer:
         problem = problem_of(cohort, vocabulary, None, options.seed)
         learned = learn(problem, pretrained, options)
         _write_network(problem, learned, folder)
-        return _trained(problem, learned, options, _METHOD, {})
+        return _trained(problem, learned, pretrained, options.seed)
 
     def evaluate(self, folds: Sequence[Fold], options: Options) -> Evaluation:
         return OrdersEvaluation(folds_with_model(folds, ORDERS), options).run()
@@ -58,14 +59,13 @@ class OrderSetsTrainer:
         (folder / SETS_FILE).write_bytes(
             msgspec.json.encode(describe_sets(sets, way, problem, learned))
         )
-        origin = "the site's catalogue" if sets[0].origin == "catalogue" else "discovery"
-        method = f"{_METHOD} The sets come from {origin}, and their use is {way}."
-        details: dict[str, str | int | float] = {
-            "sets": len(sets),
-            "origin": sets[0].origin,
-            "use": way,
-        }
-        return _trained(problem, learned, options, method, details)
+        trained, origin = _trained(problem, learned, pretrained, options.seed), sets[0].origin
+        source = "the site's catalogue" if origin == "catalogue" else "discovery"
+        return replace(
+            trained,
+            method=f"{trained.method} The sets come from {source}, and their use is {way}.",
+            details={"sets": len(sets), "origin": origin, "use": way, **trained.details},
+        )
 
     def evaluate(self, folds: Sequence[Fold], options: Options) -> Evaluation:
         return SetsEvaluation(folds_with_model(folds, ORDER_SETS), options).run()
@@ -106,22 +106,21 @@ def _write_network(problem: Problem, learned: Learned, folder: Path) -> None:
 
 
 def _trained(
-    problem: Problem, learned: Learned, options: Options, method: str,
-    details: dict[str, str | int | float],
-) -> Trained:  # fmt: skip
+    problem: Problem, learned: Learned, pretrained: Pretrained | None, seed: int
+) -> Trained:
     return Trained(
         patients=problem.patients,
         population=f"{' and '.join(problem.vocabulary.age_groups).capitalize()} in hospital, "
         "the emergency department included.",
-        method=method,
-        metrics=_validation_figures(problem, learned, options.seed),
+        method=_METHOD,
+        metrics=_validation_figures(problem, learned, seed),
         details={
-            **details,
             "orders": problem.orders,
             "tokens": len(problem.vocabulary.tokens),
             "rows": len(problem.rows),
             "networks": len(learned.members),
         },
+        parent=pretrained.task if pretrained else None,
     )
 
 

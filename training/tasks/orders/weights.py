@@ -69,6 +69,7 @@ def graph_of(ensemble: Ensemble, examples: Sequence[Mapping[str, Tensor]]) -> by
 
 @dataclass(frozen=True)
 class Pretrained:
+    task: str
     vocabulary: Vocabulary
     set_ids: Sequence[str]
     members: Sequence[Mapping[str, Tensor]]
@@ -79,16 +80,17 @@ class Pretrained:
         held = [name for name in (task, ORDERS, ORDER_SETS) if bundle and bundle.has(name)]
         if bundle is None or not held:
             return None
+        source = held[0]
         members: dict[str, dict[str, Tensor]] = {}
         for tensor in onnx.load_from_string(
-            bundle.read(f"{held[0]}/{GRAPH_FILE}")
+            bundle.read(f"{source}/{GRAPH_FILE}")
         ).graph.initializer:
             if tensor.name.endswith(_STORED):
                 _, number, name = tensor.name.removesuffix(_STORED).split(".", 2)
                 members.setdefault(number, {})[name] = torch.tensor(to_array(tensor)).float()
-        sets = read_learned_sets(bundle).sets if held[0] == ORDER_SETS else []
+        sets = read_learned_sets(bundle).sets if source == ORDER_SETS else []
         ids = [found.definition.id for found in sets]
-        return cls(read_vocabulary(bundle, held[0]), ids, list(members.values()))
+        return cls(source, read_vocabulary(bundle, source), ids, list(members.values()))
 
     @property
     def shape(self) -> Shape:

@@ -54,6 +54,7 @@ class AdultTrainer:
             + (", with an earlier model as a third score" if earlier else ""),
             metrics=model.metrics,
             details={"rows": len(examples.rows), "features": len(inputs.columns)},
+            parent=population.task if earlier else None,
         )
 
     def evaluate(self, folds: Sequence[Fold], options: Options) -> Evaluation:

@@ -37,6 +37,7 @@ class NicuTrainer:
             "daily hazards" + (", with an earlier model as a further score" if earlier else ""),
             metrics=model.metrics,
             details={"rows": len(examples.rows)},
+            parent=Population.NICU.task if earlier else None,
         )
 
     def evaluate(self, folds: Sequence[Fold], options: Options) -> Evaluation:
