@@ -18,6 +18,7 @@ from training.tasks.discharge.examples import Outcomes, mornings
 from training.tasks.discharge.stays import Admission, Ending, admissions, moments
 
 END = START + 3 * DAY
+EXPECTED_END = Event(END + DAY, Kind.ENCOUNTER_END, "", "Encounter/e", scheduled=True)
 
 
 def death(at, vague=False):
@@ -39,6 +40,7 @@ def order(at):
         ([*stay(START, END, disposition=""), death(END + 9 * HOUR, True)], END, Ending.DEATH),
         ([*stay(START, END), death(END + 30 * DAY)], END, Ending.ORDINARY),
         ([*stay(START, None), order(END)], END, Ending.OPEN),
+        ([*stay(START, None), order(END), EXPECTED_END], END, Ending.OPEN),
         ([*stay(START, None), death(END)], END, Ending.DEATH),
     ],
 )

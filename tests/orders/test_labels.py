@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from app.fhir.catalogue import Item, Member, OrderSet
@@ -35,8 +36,11 @@ def test_events_last_ten_minutes_and_labels_a_day():
     assert list(ordering.orders_after(ordering.events[-1].time)) == ["d", "e"]
 
 
-def test_a_day_cut_short_by_the_export_is_not_a_label():
-    ordering = Ordering([ADMITTED, lab(1, "a"), lab(10, "b"), lab(26, "c")])
+@pytest.mark.parametrize(
+    "plans", [[], [replace(event(90, Kind.ENCOUNTER_END, ""), scheduled=True)]]
+)
+def test_a_day_cut_short_by_the_export_is_not_a_label(plans):
+    ordering = Ordering([ADMITTED, lab(1, "a"), lab(10, "b"), lab(26, "c"), *plans])
     assert [sorted(e.codes) for e in ordering.followed_events] == [["a"]]
 
 

@@ -114,6 +114,19 @@ def test_who_is_not_in_the_cohort(outside):
     assert admissions(admitted(**outside)) == []
 
 
+@pytest.mark.parametrize("days", [4, 40])
+def test_an_expected_discharge_does_not_close_an_open_stay(days):
+    chart = admitted(until=None)
+    chart.stay["period"]["end"] = chart.time(24 * days)
+    assert admissions(chart) == []
+
+
+def test_a_death_ends_the_follow_up_of_a_stay_that_nobody_closed():
+    chart = admitted(until=None)
+    chart.patient["deceasedDateTime"] = chart.time(72)
+    assert admissions(chart)[0].outcome == Outcome(0, 2.0)
+
+
 def test_a_result_reported_after_the_first_day_does_not_admit_to_the_cohort():
     chart = admitted(egfr=50)
     report(chart, 20, 23, issued=chart.time(24))

@@ -19,10 +19,15 @@ class PastStay:
     person: Person
 
 
+def as_reported(events: Sequence[Event]) -> list[Event]:
+    """For reading outcomes: without what was only planned, such as an expected discharge."""
+    return [event for event in events if not event.scheduled]
+
+
 def stays_of(events: Sequence[Event]) -> list[PastStay]:
     chart = Chart()
     stays: list[Stay] = []
-    for event in events:
+    for event in as_reported(events):
         chart.apply(event)
         if chart.last_stay is not None and (not stays or stays[-1] is not chart.last_stay):
             stays.append(chart.last_stay)

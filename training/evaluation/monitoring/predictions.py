@@ -108,7 +108,7 @@ def judge_forecasts(
 ) -> Iterator[Bet]:
     """A patient's first discharge forecast of each day, once its horizon has passed."""
     forecasts = [p for p in predictions if p.within_days and str(days) in p.within_days]
-    stays = admissions([event for event in events if not event.scheduled]) if forecasts else []
+    stays = admissions(events) if forecasts else []
     judged = set()
     for forecast in forecasts:
         time, due = forecast.time, forecast.time + days * DAY

@@ -10,6 +10,7 @@ from app.timeline.chart import Chart
 from app.timeline.clock import DAY, YEAR
 from app.timeline.events import Event, Kind
 from app.timeline.stay import ABANDONED_AFTER, Stay
+from training.dataset.stays import as_reported
 
 
 class Ending(IntEnum):
@@ -44,13 +45,13 @@ def admissions(events: Sequence[Event]) -> list[Admission]:
     chart, found = Chart(), list[Admission | None]()
     died_at = min((e.known_at for e in events if e.kind is Kind.DEATH), default=math.inf)
     seen_at = -math.inf
-    for event in events:
+    for event in as_reported(events):
         before = chart.last_stay
         if event.kind is not Kind.RESULT:
             chart.apply(event)
         if before is not None and chart.last_stay is not before:
             found.append(_admission(before, before.last_activity_at, died_at))
-        elif event.kind is not Kind.PATIENT and not (event.scheduled or event.vague):
+        elif event.kind is not Kind.PATIENT and not event.vague:
             seen_at = event.known_at
     if (last := chart.last_stay) is not None:
         # Results long after the last bedside care belong to a visit that nobody closed.

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from app.tasks.orders.items import ranked_kind
-from app.timeline.clock import DAY, MINUTE
+from app.timeline.clock import ALWAYS, DAY, MINUTE
 from app.timeline.events import Event, Kind
 from app.timeline.replay import Cursor
+from app.timeline.stay import Stay
+from training.dataset.stays import as_reported
 
 EVENT_LENGTH = 10 * MINUTE
 HORIZON = DAY
@@ -38,19 +40,19 @@ class Ordering:
         self._times: list[float] = []
         settings = []
         cursor = Cursor(timeline)
+
+        def stay_at(time: float) -> Stay | None:
+            # An order stamped with the very time of admission belongs to the stay.
+            return cursor.advance_to(math.nextafter(time, math.inf)).stay
+
         for event in timeline:
-            if (ranked_kind(event) or event.kind is Kind.ORDER_SET) and math.isfinite(
-                event.known_at
-            ):
-                # An order stamped with the very time of admission belongs to the stay.
-                stay = cursor.advance_to(math.nextafter(event.known_at, math.inf)).stay
-                if stay is not None:
-                    self._placed.append(event)
-                    self._times.append(event.known_at)
-                    settings.append((stay.service or stay.unit, stay.started_at))
-        still_open = cursor.advance_to(math.inf).stay is not None
-        happened = (e.known_at for e in reversed(timeline) if not e.scheduled)
-        self._followed_until = next(happened) if still_open else math.inf
+            is_placed = ranked_kind(event) or event.kind is Kind.ORDER_SET
+            if is_placed and math.isfinite(event.known_at) and (stay := stay_at(event.known_at)):
+                self._placed.append(event)
+                self._times.append(event.known_at)
+                settings.append((stay.service or stay.unit, stay.started_at))
+        last_seen = max((event.known_at for event in as_reported(timeline)), default=ALWAYS)
+        self._followed_until = last_seen if stay_at(last_seen) else math.inf
         reasons = [e for e in timeline if e.kind is Kind.CONDITION and e.category == "reason"]
         self.events: list[OrderEvent] = []
         for time, (setting, began) in zip(self._times, settings, strict=True):

@@ -9,6 +9,7 @@ import torch
 
 from app.bundle.manifest import Estimate
 from app.tasks.orders.associations.counts import FEWEST_PATIENTS, ITEMS_FILE, PAIRS_FILE
+from app.tasks.orders.associations.counts import TASK as ASSOCIATIONS
 from app.tasks.orders.learned_sets import SETS_FILE
 from app.tasks.orders.networks import ORDER_SETS, ORDERS
 from app.tasks.orders.tokens import Vocabulary
@@ -28,7 +29,6 @@ from training.tasks.orders.vocabulary import build_vocabulary
 from training.tasks.orders.weights import Ensemble, Pretrained, write_network
 from training.tasks.trainer import Fold, Trained, folds_with_model
 
-ASSOCIATIONS = "associations"
 _METHOD = (
     "ClinicNet: a feed-forward network over windowed counts, with a second path for each order's "
     "own history. Calibrated on held-out patients."

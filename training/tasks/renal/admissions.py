@@ -1,5 +1,6 @@
 """The cohort's admissions, with their features at 24 hours and what followed."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -11,10 +12,10 @@ from app.tasks.renal.features import FOLLOW_UP, features_of, why_outside_cohort
 from app.tasks.renal.memory import FIRST_DAY, RenalEncoder
 from app.tasks.renal.risk import THRESHOLDS, Inputs
 from app.terminology.site import Site
-from app.timeline.chart import Chart
 from app.timeline.events import Event, Kind
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Cohort, Timeline
+from training.dataset.stays import as_reported, stays_of
 from training.measures.subgroups import SMALLEST_GROUP, Person
 from training.tasks.renal.outcomes import DoseCounter, Outcome
 
@@ -48,35 +49,21 @@ def admissions_in(timeline: Timeline, site: Site, counter: DoseCounter) -> Itera
         if why_outside_cohort(day, chart, time) is not None:
             continue
         ends = _ends_of_stays(events) if ends is None else ends
-        end = min(ends.get(start, np.inf), time + FOLLOW_UP)
-        charted = (e for e in events if e.kind is Kind.ADMINISTRATION)
-        if end <= events[-1].known_at and any(start <= e.clinical_time < end for e in charted):
-            features, outcome = (
-                features_of(day, chart, site),
-                counter.count(events, chart, time, end),
-            )
+        end = min(ends.get(start, math.inf), time + FOLLOW_UP)
+        doses = (e.clinical_time for e in events if e.kind is Kind.ADMINISTRATION)
+        if end <= as_reported(events)[-1].known_at and any(start <= at < end for at in doses):
+            features = features_of(day, chart, site)
+            outcome = counter.count(events, chart, time, end)
             yield Admission(timeline.patient_id, time, Person.of(chart, time), features, outcome)
 
 
 def _ends_of_stays(events: Sequence[Event]) -> dict[float, float]:
-    """By their starts. A stay that nobody closed ends with its last activity."""
-    chart, ends = Chart(), dict[float, float]()
-    for event in events:
-        stay = chart.stay
-        chart.apply(event)
-        if stay is None:
-            continue
-        if chart.last_stay is not stay:
-            ends[stay.started_at] = stay.last_activity_at
-        elif chart.deceased:
-            return ends | {stay.started_at: event.known_at}
-        elif stay.ended_at is not None:
-            ends[stay.started_at] = stay.ended_at
-    # An emergency visit's end does not count once an admission has carried it on.
+    """By their starts. One that nobody closed ends with its last activity, if another follows."""
+    stays = stays_of(events)
+    died_at = min((e.known_at for e in events if e.kind is Kind.DEATH), default=math.inf)
     return {
-        start: end
-        for start, end in ends.items()
-        if not (chart.stay and chart.stay.started_at == start)
+        stay.start: min(stay.end if stay.closed or stay is not stays[-1] else math.inf, died_at)
+        for stay in stays
     }
 
 
