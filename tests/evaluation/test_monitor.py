@@ -1,6 +1,7 @@
 import json
 from contextlib import closing
 from datetime import UTC, datetime
+from importlib.resources import files
 
 import pytest
 
@@ -13,7 +14,7 @@ from app.timeline.clock import DAY, HOUR, MINUTE, to_datetime
 from app.timeline.events import Event, Kind
 from training.dataset.inputs import InputTally
 from training.dataset.stays import PastStay
-from training.evaluation.monitoring import Monitor
+from training.evaluation.monitoring import CONSOLE_USER, Monitor
 from training.evaluation.monitoring.review import review
 from training.measures.subgroups import Person
 from training.sources import fhir
@@ -69,8 +70,13 @@ class Ward:
         ranking = {"medications": [{"code": code, "probability": 0.25} for code in RANKING]}
         self.answer(patient, hour, ranking, drafts=json.dumps(drafts), **fields)
 
-    def forecast(self, patient, at, probability):
-        self.answer(patient, at, {"within_days": {"1": probability}})
+    def forecast(self, patient, at, probability, population="adult"):
+        self.answer(patient, at, {"population": population, "within_days": {"1": probability}})
+
+    def show_card(self, uuid, user="Practitioner/7", at=None):
+        call = audit.AuditRow(MONDAY_NOON, "ehr", self.bundle.version, uuid, patient_id="p", at=at)
+        card = (MONDAY_NOON, uuid, "order-select", "mrn-4711", user, "medications", "facts", "{}")
+        audit.record(self.database, [call], [cards.ServedCard(uuid, *card)])
 
     def figures(self, task, now=1000):
         found = Monitor(self.database, self.bundle, Site(), MONDAY_NOON + now * HOUR).observe()
@@ -156,13 +162,31 @@ def test_forecasts_of_hook_calls_are_judged_too(ward):
     assert figures["auroc_1d"] == 1
 
 
+def test_infants_forecasts_are_not_pooled_with_adults(ward):
+    for population, until, chance in (("adult", 5, 0.9), ("nicu", 50, 0.1)):
+        ward.admit(population, until)
+        ward.forecast(population, 0, chance, population)
+    for task, expected in (("discharge", (0.9, 1)), ("nicu", (0.1, 0))):
+        figures = ward.figures(task)["displayed", 4]
+        assert (figures["predicted_1d"], figures["observed_1d"]) == expected
+
+
+def test_the_consoles_hook_calls_are_not_judged(ward):
+    assert any(CONSOLE_USER in path.read_text() for path in files("app.console").rglob("*.js"))
+    ward.admit("p")
+    ward.rank("p", 0.9, user_id=f"{CONSOLE_USER}1")
+    ward.order("p", "aspirin", 1)
+    assert ward.figures("medications") == {}
+
+
 def test_the_command_reports_cards_and_names_no_patient(wardcast, ward, tmp_path):
     ward.admit("mrn-4711")
     ward.rank("mrn-4711", 0.9)
     ward.order("mrn-4711", "aspirin", 1)
-    card = (MONDAY_NOON, "id", "order-select", "mrn-4711", "user", "medications", "facts", "{}")
-    served = [cards.ServedCard(str(number), *card) for number in range(4)]
-    audit.record(ward.database, [audit.AuditRow(MONDAY_NOON, "ehr", ward.bundle.version)], served)
+    for number in range(4):
+        ward.show_card(str(number))
+    ward.show_card("tried in the console", user=f"{CONSOLE_USER}1")
+    ward.show_card("replayed", at=MONDAY_NOON - DAY)
     outcomes = [cards.Outcome("0", "accepted", 0), cards.Outcome("1", "overridden", 0)]
     cards.store_outcomes(ward.database, outcomes)
     command = ("monitor", "--model", ward.bundle.folder, "--out", tmp_path / "out")

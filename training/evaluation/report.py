@@ -3,14 +3,16 @@
 import re
 import statistics
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from app.bundle.manifest import Estimate, TrainedTask
+from app.terminology.site.profile import DataOrigin
 from app.timeline.events import Kind
 from training.dataset.people import SMALLEST_GROUP, demographic_groups
 from training.dataset.summary import Summary
@@ -44,7 +46,7 @@ def write_report(findings: Findings, out: Path) -> None:
         "report.html",
         findings=findings,
         labels=labels_of(findings),
-        credits=sorted(_credits(findings)),
+        credits=credits_of(chain(*findings.models.values()), findings.data),
         verdicts=[v for task, found in evaluations.items() for v in _verdicts(task, found)],
         glossary=dict(_glossary(evaluations)),
         cohort=_cohort_tables(findings.cohort),
@@ -85,10 +87,9 @@ def model_labels(tasks: Mapping[str, TrainedTask]) -> Iterator[str]:
             yield f"Trained on {data}, and not for patient care: {', '.join(names)}."
 
 
-def _credits(findings: Findings) -> set[str]:
-    models = [model for models in findings.models.values() for model in models]
-    origins = [findings.data, *(o for model in models for o in (model.data, *model.started_from))]
-    return {origin.credit for origin in origins if origin.credit}
+def credits_of(models: Iterable[TrainedTask], *others: DataOrigin) -> list[str]:
+    origins = [*others, *(o for model in models for o in (model.data, *model.started_from))]
+    return sorted({origin.credit for origin in origins if origin.credit})
 
 
 def _glossary(evaluations: Mapping[str, Evaluation]) -> Iterator[tuple[str, str]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, and_, func, select
 
 from app.bundle import Bundle
 from app.progress import track
@@ -20,7 +20,8 @@ from training.dataset.extraction import dated_events
 from training.dataset.inputs import InputTally
 from training.dataset.stays import stays_of
 from training.evaluation.monitoring.predictions import (
-    Bet,
+    LIVE_WITHIN,
+    Chance,
     Period,
     Prediction,
     judge_forecasts,
@@ -29,6 +30,9 @@ from training.evaluation.monitoring.predictions import (
     prediction_in,
 )
 from training.evaluation.monitoring.scores import HORIZONS, Scores
+
+CONSOLE_USER = "Practitioner/console-"
+"""How the user ids of the console's hook calls begin. Its orders are trials, not care."""
 
 
 @dataclass
@@ -77,28 +81,28 @@ class Monitor:
         # Whoever saw a ranking may have been led by it, so the modes never stand in for each other.
         for mode in {prediction.period.mode for prediction in made}:
             predictions = [p for p in made if p.period.mode == mode]
-            orders, bets = judge_rankings(predictions, events)
+            orders, chances = judge_rankings(predictions, events)
             for order in orders:
                 for scores in found.scores_for(order.prediction.period):
                     scores.add_order(patient, order)
-            subjects = {"medications": bets, **dict(self._forecasts(predictions, events))}
-            for subject, bet in ((name, bet) for name, own in subjects.items() for bet in own):
-                for scores in found.scores_for(bet.period):
-                    scores.add_bet(patient, subject, bet)
+            ranked = (("medications", chance) for chance in chances)
+            for subject, chance in (*ranked, *self._forecasts(predictions, events)):
+                for scores in found.scores_for(chance.prediction.period):
+                    scores.add_chance(patient, subject, chance)
 
     def _forecasts(
         self, predictions: Sequence[Prediction], events: list[Event]
-    ) -> Iterator[tuple[str, list[Bet]]]:
+    ) -> Iterator[tuple[str, Chance]]:
         for days in HORIZONS:
-            bets = judge_forecasts(predictions, events, days, self.now, self.site.zone)
-            yield f"{days}d", list(bets)
+            for chance in judge_forecasts(predictions, events, days, self.now, self.site.zone):
+                yield f"{chance.prediction.forecast_task}_{days}d", chance
 
     def _patients(self) -> Iterator[tuple[str, list[Prediction], list[Event]]]:
         log, version = tables.audit.c, self.bundle.version
-        query = select(log.patient_id).distinct().where(log.patient_id.is_not(None))
-        query = query.where(log.model_version == version, log.time >= self.since)
+        query = select(log.patient_id).distinct()
+        query = query.where(self._is_patient_call(), log.model_version == version)
         with self.database.connect() as connection:
-            asked = sorted(connection.execute(query.where(log.time < self.until)).scalars())
+            asked = sorted(connection.execute(query).scalars())
         done = set()
         for patient_id in track(asked, "Following up predictions", len(asked)):
             with self.database.snapshot() as connection:
@@ -109,8 +113,11 @@ class Monitor:
                 events = dated_events(snapshot, owners, self.site)
             done.add(owners[0])
             ids = list(map(patient_id_of, owners))
-            rows = (row for _, row in audit.search(self.database, ids, self.since, self.until))
-            read = (prediction_in(r, self.site.zone) for r in rows if r.model_version == version)
+            read = (
+                prediction_in(row, self.site.zone)
+                for _, row in audit.search(self.database, ids, self.since, self.until)
+                if row.model_version == version and not (row.user_id or "").startswith(CONSOLE_USER)
+            )
             made = [p for p in read if p.ranking is not None or p.within_days is not None]
             if made:
                 yield owners[0], sorted(made, key=lambda p: p.time), events
@@ -119,20 +126,29 @@ class Monitor:
         monday = datetime.combine(week, time(), self.site.zone)
         return monday.timestamp(), (monday + timedelta(days=7)).timestamp()
 
+    def _is_patient_call(self) -> ColumnElement[bool]:
+        log = tables.audit.c
+        return and_(log.patient_id.is_not(None), log.time >= self.since, log.time < self.until)
+
     def _other_versions(self) -> dict[str, int]:
         log = tables.audit.c
         query = select(log.model_version, func.count()).group_by(log.model_version)
-        query = query.where(log.model_version != self.bundle.version, log.patient_id.is_not(None))
-        query = query.where(log.time >= self.since, log.time < self.until)
+        query = query.where(self._is_patient_call(), log.model_version != self.bundle.version)
         with self.database.connect() as connection:
             return {row[0]: row[1] for row in connection.execute(query)}
 
     def _count_cards(self, found: Observations) -> None:
-        card = tables.cards.c
-        query = select(card.time, card.kind, card.outcome)
-        query = query.where(card.time >= self.since, card.time < self.until)
+        """Those of the console and of replays were before no clinician."""
+        card, log = tables.cards.c, tables.audit.c
+        replays = select(log.prediction_id).where(
+            self._is_patient_call(), func.abs(log.at - log.time) > LIVE_WITHIN
+        )
+        query = select(card.time, card.kind, card.outcome, card.prediction_id).where(
+            card.time >= self.since, card.time < self.until, ~card.user_id.startswith(CONSOLE_USER)
+        )
         with self.database.snapshot() as connection:
-            for served_at, kind, outcome in connection.execute(query):
-                found.cards[monday_of(served_at, self.site.zone), kind][
-                    outcome or "unanswered"
-                ] += 1
+            replayed = set(connection.execute(replays).scalars())
+            for served_at, kind, outcome, prediction_id in connection.execute(query):
+                if prediction_id not in replayed:
+                    week = monday_of(served_at, self.site.zone)
+                    found.cards[week, kind][outcome or "unanswered"] += 1

@@ -10,7 +10,7 @@ from app.bundle import Bundle
 from app.bundle.manifest import Estimate, InputProfile
 from training.evaluation.monitoring import Observations
 from training.evaluation.pages import render
-from training.evaluation.report import model_labels
+from training.evaluation.report import credits_of, model_labels
 from training.measures.curves import calibration_plot
 from training.measures.exhibits import Cell, Plot, Table
 from training.measures.subgroups import SMALLEST_GROUP
@@ -20,10 +20,14 @@ Metrics = dict[str, dict[str, Estimate]]
 LARGE_SHIFT = 0.25
 _MEDICATIONS = ("recall_at_5", "recall_at_10", "recall_of_listed", "predicted", "observed")
 _DISCHARGE = ("auroc_1d", "auroc_2d", "predicted_1d", "observed_1d", "calibration_error_1d")
-_SUBJECTS = {"medications": "listed drugs", "1d": "discharge within a day"}
+_PLOTTED = {
+    "medications": "listed drugs",
+    "discharge_1d": "discharge within a day",
+    "nicu_1d": "discharge from the NICU within a day",
+}
 
 
-class Stretch(BaseModel):
+class PeriodFigures(BaseModel):
     mode: str
     week: date | None
     """None for all the weeks together."""
@@ -52,7 +56,7 @@ class Review(BaseModel):
     version: str
     training: Metrics
     training_events_per_day: dict[str, float]
-    periods: list[Stretch]
+    periods: list[PeriodFigures]
     cards: list[Cards]
     inputs: list[Inputs]
     other_versions: dict[str, int]
@@ -66,7 +70,7 @@ def review(found: Observations, bundle: Bundle) -> Review:
     for mode, whole in sorted(found.modes.items()):
         weeks = {p.week: found.weeks[p] for p in sorted(found.weeks) if p.mode == mode}
         periods += [
-            Stretch(mode=mode, week=week, counts=scores.counts(), metrics=scores.metrics())
+            PeriodFigures(mode=mode, week=week, counts=scores.counts(), metrics=scores.metrics())
             for week, scores in [*weeks.items(), (None, whole)]
         ]
     return Review(
@@ -99,7 +103,8 @@ def review(found: Observations, bundle: Bundle) -> Review:
 def tables_of(result: Review) -> list[Table]:
     tables = [
         *_task_tables(result, "medications", "orders", _MEDICATIONS),
-        *_task_tables(result, "discharge", "forecasts_1d", _DISCHARGE),
+        *_task_tables(result, "discharge", "discharge_forecasts_1d", _DISCHARGE),
+        *_task_tables(result, "nicu", "nicu_forecasts_1d", _DISCHARGE),
         _card_table(result),
         _input_table(result),
     ]
@@ -113,7 +118,7 @@ def write_review(result: Review, found: Observations, bundle: Bundle, out: Path)
         review=result,
         items=[*tables_of(result), *_plots(found)],
         labels=list(model_labels(tasks)),
-        credits=sorted({task.data.credit for task in tasks.values()} - {""}),
+        credits=credits_of(tasks.values()),
     )
     out.mkdir(parents=True, exist_ok=True)
     (out / "monitor.json").write_text(result.model_dump_json(indent=2), "utf-8")
@@ -121,7 +126,7 @@ def write_review(result: Review, found: Observations, bundle: Bundle, out: Path)
 
 
 def _task_tables(result: Review, task: str, count: str, names: tuple[str, ...]) -> Iterator[Table]:
-    def row(period: Stretch) -> list[Cell]:
+    def row(period: PeriodFigures) -> list[Cell]:
         patients = period.counts["patients"]
         figures = map(period.metrics[task].get, names)
         # Resampling so few patients gives an interval that is far too narrow.
@@ -137,7 +142,7 @@ def _task_tables(result: Review, task: str, count: str, names: tuple[str, ...]) 
     for mode in dict.fromkeys(period.mode for period in result.periods):
         if live := [row(p) for p in result.periods if p.mode == mode and p.counts[count]]:
             header = ["Week of", "patients", count, *names]
-            yield Table(f"{task.capitalize()}, {mode}", header, [*live, trained])
+            yield Table(f"{task}, {mode}", header, [*live, trained])
 
 
 def _card_table(result: Review) -> Table:
@@ -180,7 +185,7 @@ def _shifts(week: Inputs) -> str:
 
 
 def _plots(found: Observations) -> Iterator[Plot]:
-    for subject, title in _SUBJECTS.items():
+    for subject, title in _PLOTTED.items():
         modes = sorted(found.modes.items())
         if scored := {mode: rows for mode, scores in modes if (rows := scores.scored(subject))}:
             yield calibration_plot(scored, f"Calibration: {title}")
