@@ -99,7 +99,7 @@ def install(models: Models, out: Path, site: SiteProfile, discard_held: bool = F
             not_trained={name: why for name, why in reasons.items() if name not in tasks},
             checksums={p.relative_to(new).as_posix(): checksum(p.read_bytes()) for p in files},
         )
-        _write_papers(manifest, new, out / SITE_ANSWERS)
+        _write_manifest_and_card(manifest, new, out / SITE_ANSWERS)
         for path in out.iterdir():
             if path.name in held or path.name in tasks:
                 path.rename(old / path.name)
@@ -108,7 +108,7 @@ def install(models: Models, out: Path, site: SiteProfile, discard_held: bool = F
     return Bundle(out)
 
 
-def _write_papers(manifest: Manifest, folder: Path, answers: Path) -> None:
+def _write_manifest_and_card(manifest: Manifest, folder: Path, answers: Path) -> None:
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), "utf-8")
     if not answers.exists():
         answers = folder / SITE_ANSWERS

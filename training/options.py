@@ -10,6 +10,7 @@ from app.bundle.sessions import Device
 @dataclass(frozen=True)
 class Options:
     seed: int = 0
+    """From 0 to 2**31 - 1, which every library accepts."""
     device: Device = "cpu"
     start_from: Bundle | None = None
     """A model to fine-tune, its items matched by code."""

@@ -13,10 +13,10 @@ from app.terminology.site import Site
 from app.timeline.clock import DAY, HOUR, MINUTE, to_datetime
 from app.timeline.events import Event, Kind
 from training.dataset.inputs import InputTally
+from training.dataset.people import Person
 from training.dataset.stays import PastStay
 from training.evaluation.monitoring import CONSOLE_USER, Monitor
 from training.evaluation.monitoring.review import review
-from training.measures.subgroups import Person
 from training.sources import fhir
 
 MONDAY_NOON = datetime(2024, 3, 4, 17, tzinfo=UTC).timestamp()

@@ -4,9 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from training.dataset.people import Person
 from training.measures.binary import Scored, discrimination, probability_measures
 from training.measures.bootstrap import Bootstrap, margins_of, metrics_of
-from training.measures.subgroups import Person, subgroup_table
+from training.measures.subgroups import subgroup_table
 
 
 def noisy_rows(count, patients):

@@ -1,10 +1,8 @@
 """Training and evaluating on small made-up cohorts, and the starter on the simulator's plant."""
 
 import random
-from dataclasses import astuple
 
 import numpy as np
-import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -18,14 +16,15 @@ from app.timeline.events import Event, Kind, in_known_order
 from benchmarks.renal_planted import planted_for
 from tests.safety.bedside import SITE, adult, default_safety, events_of
 from training.bundling import train_bundle
-from training.dataset.cohort import SUBJECTS, Cohort, Subject
+from training.dataset.cohort import Cohort, Subject
 from training.dataset.extraction import extract
 from training.dataset.shards import write_shard
 from training.options import Options
 from training.sources.simulator import planted_risks, simulate
-from training.tasks.renal import RenalTrainer, explanation, held_out, tuning
+from training.tasks.renal import explanation, tuning
 from training.tasks.renal.admissions import admissions_of, inputs_of, labels_of
-from training.tasks.renal.burden import alerts_in
+from training.tasks.renal.alerts import alerts_in
+from training.tasks.renal.trainer import RenalTrainer, held_out
 from training.tasks.trainer import Fold
 
 
@@ -55,11 +54,9 @@ def cohort_of(folder, patients):
         born = Event(ALWAYS, Kind.PATIENT, "male", "Patient/p", at=-70 * YEAR)
         again = stay(rng, (patients + n) * DAY + 6 * YEAR) if n % 10 == 0 else []
         timelines.append((n, in_known_order([born, *stay(rng, n * DAY), *again])))
-    (folder / "metadata").mkdir(parents=True)
     write_shard(folder / "0.parquet", timelines)
-    subjects = [astuple(Subject(n, f"p{n}", "0.parquet", n * DAY)) for n in range(patients)]
-    pl.DataFrame(subjects, orient="row").write_parquet(folder / SUBJECTS)
-    return Cohort.open(folder, SITE)
+    subjects = (Subject(n, f"p{n}", "0.parquet", n * DAY) for n in range(patients))
+    return Cohort(folder, SITE, tuple(subjects))
 
 
 @pytest.fixture(scope="module")

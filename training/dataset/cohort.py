@@ -62,6 +62,10 @@ class Cohort:
     def only(self, subjects: Sequence[Subject]) -> "Cohort":
         return replace(self, subjects=tuple(sorted(subjects, key=lambda s: s.subject_id)))
 
+    def at_most(self, patients: int, seed: int) -> "Cohort":
+        """All the patients or, if there are more, a random sample of that size."""
+        return self if len(self) <= patients else self.split(patients / len(self), seed)[1]
+
     def split(self, held_out: float, seed: int) -> tuple["Cohort", "Cohort"]:
         """Most of the patients, and the share `held_out` of them."""
         return self._cut(self._shuffled(f"split {seed}"), held_out)

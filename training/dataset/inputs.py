@@ -107,10 +107,8 @@ class InputTally:
 
 
 def profile_inputs(cohort: Cohort) -> InputProfile:
-    if len(cohort) > _PATIENTS_PROFILED:
-        cohort = cohort.split(_PATIENTS_PROFILED / len(cohort), seed=0)[1]
     tally = InputTally()
-    for timeline in cohort:
+    for timeline in cohort.at_most(_PATIENTS_PROFILED, seed=0):
         tally.add(timeline.events, stays_of(timeline.events))
     return tally.profile()
 

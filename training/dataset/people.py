@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from app.timeline.chart import Chart
 
 SMALLEST_GROUP = 11
-_NOT_RECORDED = "not recorded"
-_SMALL = "smaller groups"
+NOT_RECORDED = "not recorded"
+POOLED = "smaller groups"
 _AGE_BANDS = ((18, "0 to 17"), (45, "18 to 44"), (65, "45 to 64"), (80, "65 to 79"))
 
 
@@ -29,14 +29,14 @@ class Person:
         return next((band for end, band in _AGE_BANDS if self.age_years < end), "80 and over")
 
 
-def groups_of(values: Sequence[str]) -> Iterator[tuple[str, list[bool]]]:
+def _groups_of(values: Sequence[str]) -> Iterator[tuple[str, list[bool]]]:
     """Each group that is large enough to name, then the rest together, with their members."""
     sizes = Counter(values)
     named = {value for value, size in sizes.items() if size >= SMALLEST_GROUP}
     for name in sorted(named, key=lambda name: (not name, name)):
-        yield name or _NOT_RECORDED, [value == name for value in values]
+        yield name or NOT_RECORDED, [value == name for value in values]
     if len(named) < len(sizes):
-        yield _SMALL, [value not in named for value in values]
+        yield POOLED, [value not in named for value in values]
 
 
 def demographic_groups(people: Sequence[Person]) -> Iterator[tuple[str, list[bool]]]:
@@ -45,5 +45,5 @@ def demographic_groups(people: Sequence[Person]) -> Iterator[tuple[str, list[boo
         ("Age", [person.age_band for person in people]),
         ("Race", [person.race for person in people]),
     ):
-        for name, members in groups_of(values):
+        for name, members in _groups_of(values):
             yield f"{trait}: {name}", members

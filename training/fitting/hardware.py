@@ -28,7 +28,7 @@ def seeded(*keys: int) -> Iterator[None]:
 
 
 def generator(*keys: int) -> np.random.Generator:
-    return np.random.default_rng([key % 2**64 for key in keys])
+    return np.random.default_rng(keys)
 
 
 @contextmanager

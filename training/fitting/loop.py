@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from app.progress import progress
 from training.fitting.checkpoints import Checkpoint
@@ -75,27 +76,13 @@ def fit(
     return run.best
 
 
-class _Average(nn.Module):
-    """A copy of a model that holds the running average of its weights."""
-
-    steps: Tensor
-
-    def __init__(self, model: nn.Module, kept: float) -> None:
-        super().__init__()
-        self.module, self._kept = deepcopy(model).eval(), kept
-        self.register_buffer("steps", torch.tensor(0))
-        self._weights = list(zip(self.module.parameters(), model.parameters(), strict=True))
-        self._others = list(zip(self.module.buffers(), model.buffers(), strict=True))
-
-    @torch.no_grad()
-    def update(self) -> None:
+def _averaged(model: nn.Module, most_kept: float) -> AveragedModel:
+    def update(averages: Any, latest: Any, steps: Tensor | int) -> None:
         # A young average forgets faster, or the random first weights would linger in it.
-        kept = min(self._kept, int(self.steps) / (int(self.steps) + 4))
-        for average, latest in self._weights:
-            average.lerp_(latest, 1 - kept)
-        for copy, buffer in self._others:
-            copy.copy_(buffer)
-        self.steps += 1
+        kept = min(most_kept, int(steps) / (int(steps) + 4))
+        get_ema_multi_avg_fn(kept)(averages, latest, steps)
+
+    return AveragedModel(model, multi_avg_fn=update).eval()
 
 
 class _Run:
@@ -105,7 +92,7 @@ class _Run:
         self._device = torch_device(options.device)
         self._workers = Workers.join(self._device)
         self._model = model.to(self._device).train()
-        self._average = _Average(model, schedule.averaging)
+        self._average = _averaged(model, schedule.averaging)
         self._average.module.to(self._device)  # Packs a copied LSTM's weights again, for cuDNN.
         self._parameters = [p for p in model.parameters() if p.requires_grad]
         groups: list[dict[str, Any]] = [
@@ -132,7 +119,7 @@ class _Run:
             self._parameters, self._schedule.max_gradient_norm, error_if_nonfinite=True
         )
         self._optimizer.step()
-        self._average.update()
+        self._average.update_parameters(self._model)
 
     def finish_epoch(self, validation_loss: Callable[[Any], float] | None) -> None:
         self.epoch += 1

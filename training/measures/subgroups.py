@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from training.dataset.people import SMALLEST_GROUP, Person, demographic_groups, groups_of
+from training.dataset.people import SMALLEST_GROUP, Person, demographic_groups
 from training.measures.bootstrap import Bootstrap, Draws
 from training.measures.exhibits import Cell, Table
-
-__all__ = ["CENSORED", "CENSORING", "SMALLEST_GROUP", "Person", "groups_of", "subgroup_table"]
 
 CENSORED = f"<{SMALLEST_GROUP}"
 CENSORING = (
     f"Groups of fewer than {SMALLEST_GROUP} patients are pooled, "
     "and a pool that is still so small is censored."
 )
+
+
+def group_row(name: str, patients: int, figures: Sequence[Cell]) -> list[Cell]:
+    """A group's name, size and figures, or only its name if it is too small to show."""
+    if patients < SMALLEST_GROUP:
+        return [name, CENSORED, *[None] * len(figures)]
+    return [name, patients, *figures]
 
 
 def subgroup_table(
@@ -25,10 +30,8 @@ def subgroup_table(
     columns = list(measure(bootstrap))
 
     def row(name: str, members: list[bool]) -> list[Cell]:
-        if sum(members) < SMALLEST_GROUP:
-            return [name, CENSORED, *[None] * len(columns)]
         figures = measure(bootstrap.within(members))
-        return [name, sum(members), *(figures[column].estimate() for column in columns)]
+        return group_row(name, sum(members), [figures[column].estimate() for column in columns])
 
     rows = [row(name, members) for name, members in demographic_groups(people)]
     return Table(title, ["Group", "Patients", *columns], rows, CENSORING)

@@ -94,6 +94,6 @@ def _logistic(examples: Examples, inverse_strength: float, days: Sequence[int]) 
 
 
 def _forest(seed: int, examples: Examples, smallest_split: int, days: Sequence[int]) -> Predictor:
-    settings = PAPER_FOREST | {"min_samples_split": smallest_split, "random_state": seed % 2**32}
+    settings = PAPER_FOREST | {"min_samples_split": smallest_split, "random_state": seed}
     forest = RandomForestRegressor(**settings).fit(examples.rows, examples.outcomes.within(days))
     return lambda others: np.asarray(forest.predict(others.rows))

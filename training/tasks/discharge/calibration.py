@@ -37,12 +37,12 @@ class Hazards:
         within: Floats = 1 - np.cumprod(1 - self.ceilings * expit(logits), axis=1)
         return within
 
-    def lead(self, scores: Floats, hours: Floats) -> Floats:
+    def pulls(self, scores: Floats, hours: Floats) -> Floats:
         """Each score's average pull on the log odds that drivers explain."""
         within = self.within(scores, hours)[:, EXPLAINED_HORIZON - 1]
         terms = np.hstack([scores, _clock(hours), np.ones((len(hours), 1))])
-        pulls: Floats = np.linalg.lstsq(terms, logit(np.clip(within, 1e-9, 1 - 1e-9)))[0]
-        return pulls[: scores.shape[1]]
+        slopes: Floats = np.linalg.lstsq(terms, logit(np.clip(within, 1e-9, 1 - 1e-9)))[0]
+        return slopes[: scores.shape[1]]
 
 
 def _clock(hours: Floats) -> Floats:

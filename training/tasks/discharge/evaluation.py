@@ -8,6 +8,7 @@ import numpy as np
 from app.tasks.discharge.counts import LEVEL, expected_count
 from app.tasks.discharge.model import HORIZONS
 from app.timeline.clock import HOUR
+from training.dataset.people import SMALLEST_GROUP
 from training.measures.binary import Scored, calibration_error, discrimination, probability_measures
 from training.measures.bootstrap import Bootstrap, Draws, margins_of, metrics_of
 from training.measures.curves import (
@@ -17,7 +18,7 @@ from training.measures.curves import (
     roc_plot,
 )
 from training.measures.exhibits import SERVED, Cell, Evaluation, Plot, Table
-from training.measures.subgroups import CENSORED, SMALLEST_GROUP, subgroup_table
+from training.measures.subgroups import group_row, subgroup_table
 from training.tasks.discharge.examples import MORNING, Flags, Outcomes
 from training.tasks.discharge.stays import Ending
 from training.tasks.discharge.trial import HOURS, Trial
@@ -107,9 +108,9 @@ def _by_ending(trial: Trial) -> Table:
         compared = (
             trial.scored(SERVED, days, own | ~outcomes.within([days])[:, 0]) for days in _NEAR
         )
-        rows.append(group_row(trial, name, own, list(compared)))
+        rows.append(auroc_row(trial, name, own, list(compared)))
     for ending, name in ((Ending.DEATH, "Died"), (Ending.OPEN, "Still open, so censored")):
-        rows.append([*group_row(trial, name, outcomes.ending == ending, []), None, None])
+        rows.append([*auroc_row(trial, name, outcomes.ending == ending, []), None, None])
     return Table(
         "By how the stay ended",
         ["Ending", "Patients", *(f"auroc_{days}d" for days in _NEAR)],
@@ -119,16 +120,9 @@ def _by_ending(trial: Trial) -> Table:
     )
 
 
-def group_row(trial: Trial, name: str, rows: Flags, scored: list[Scored]) -> list[Cell]:
-    """A group's number of patients and its AUROCs, unless it is too small to show."""
-    patients = len(np.unique(trial.outcomes.patient[rows]))
-    if patients < SMALLEST_GROUP:
-        return [name, CENSORED, *[None] * len(scored)]
-    return [
-        name,
-        patients,
-        *(discrimination(trial.bootstrap, s)["auroc"].estimate() for s in scored),
-    ]
+def auroc_row(trial: Trial, name: str, rows: Flags, scored: list[Scored]) -> list[Cell]:
+    aurocs = [discrimination(trial.bootstrap, each)["auroc"].estimate() for each in scored]
+    return group_row(name, len(np.unique(trial.outcomes.patient[rows])), aurocs)
 
 
 def interval_coverage(

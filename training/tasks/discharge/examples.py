@@ -17,7 +17,7 @@ from app.terminology.site import Site
 from app.timeline.clock import DAY
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Cohort, Timeline
-from training.measures.subgroups import Person
+from training.dataset.people import Person
 from training.tasks.discharge.stays import Ending, admissions, moments
 
 Flags = NDArray[np.bool_]

@@ -46,18 +46,18 @@ class _Graph:
         return str(self.constants[-1].name)
 
 
-def build_graph(scorers: Sequence[Scorer], hazards: Hazards, lead: Floats, width: int) -> bytes:
+def build_graph(scorers: Sequence[Scorer], hazards: Hazards, pulls: Floats, width: int) -> bytes:
     graph, scores, effects = _Graph(), [], []
     for scorer in scorers:
         match scorer:
             case Linear():
-                own, lead = np.split(lead, [scorer.weights.shape[1]])
+                own, pulls = np.split(pulls, [scorer.weights.shape[1]])
                 score, effect = _linear(graph, scorer, own)
             case Trees():
-                own, lead = np.split(lead, [scorer.trees[0].value.shape[1]])
+                own, pulls = np.split(pulls, [scorer.trees[0].value.shape[1]])
                 score, effect = _trees(graph, scorer, own, width)
             case Inherited():
-                own, lead = np.split(lead, [1])
+                own, pulls = np.split(pulls, [1])
                 score, effect = _inherited(graph, scorer, own, width)
         scores.append(score)
         effects.append(effect)
@@ -91,24 +91,24 @@ def _within(graph: _Graph, scores: list[str], hazards: Hazards) -> None:
     graph.add("Sub", 1.0, graph.add("Exp", staying), output="within")
 
 
-def _linear(graph: _Graph, linear: Linear, lead: Floats) -> tuple[str, str]:
+def _linear(graph: _Graph, linear: Linear, pulls: Floats) -> tuple[str, str]:
     known = graph.add("Where", graph.add("IsNaN", "features"), linear.centre, "features")
     clipped = graph.add("Min", graph.add("Max", known, linear.low), linear.high)
     distance = graph.add("Sub", clipped, linear.centre)
     length = graph.columns(clipped, linear.stay_column, linear.stay_column + 1)
     early = graph.add("Exp", graph.add("Mul", length, -FADING))
     added = graph.add("Mul", early, graph.add("MatMul", distance, linear.early_weights))
-    slopes = graph.add("Mul", early, linear.early_weights @ lead)
-    effects = graph.add("Mul", distance, graph.add("Add", slopes, linear.weights @ lead))
+    slopes = graph.add("Mul", early, linear.early_weights @ pulls)
+    effects = graph.add("Mul", distance, graph.add("Add", slopes, linear.weights @ pulls))
     return graph.add("Add", graph.add("MatMul", distance, linear.weights), added), effects
 
 
-def _trees(graph: _Graph, ensemble: Trees, lead: Floats, width: int) -> tuple[str, str]:
+def _trees(graph: _Graph, ensemble: Trees, pulls: Floats, width: int) -> tuple[str, str]:
     trees = ensemble.trees
     targets = [
         (number, leaf, target, weight)
         for number, tree in enumerate(trees)
-        for leaf, effects in tree.leaves(lead)
+        for leaf, effects in tree.leaves(pulls)
         for target, weight in (*effects.items(), *enumerate(tree.value[leaf], width))
         if weight or target == width
     ]
@@ -124,7 +124,7 @@ def _trees(graph: _Graph, ensemble: Trees, lead: Floats, width: int) -> tuple[st
         "TreeEnsembleRegressor",
         "features",
         domain=_ML,
-        n_targets=width + len(lead),
+        n_targets=width + len(pulls),
         nodes_treeids=[number for number, tree in enumerate(trees) for _ in tree.left],
         nodes_nodeids=[node for tree in trees for node in range(len(tree.left))],
         nodes_modes=["LEAF" if left < 0 else "BRANCH_LEQ" for tree in trees for left in tree.left],
@@ -138,7 +138,7 @@ def _trees(graph: _Graph, ensemble: Trees, lead: Floats, width: int) -> tuple[st
         target_ids=target_ids,
         target_weights=list(map(float, weights)),
     )
-    return graph.columns(outputs, width, width + len(lead)), graph.columns(outputs, 0, width)
+    return graph.columns(outputs, width, width + len(pulls)), graph.columns(outputs, 0, width)
 
 
 def _rounded_down(thresholds: Floats) -> list[float]:
@@ -151,7 +151,7 @@ def _rounded_down(thresholds: Floats) -> list[float]:
     return below
 
 
-def _inherited(graph: _Graph, source: Inherited, lead: Floats, width: int) -> tuple[str, str]:
+def _inherited(graph: _Graph, source: Inherited, pulls: Floats, width: int) -> tuple[str, str]:
     inner = compose.add_prefix(onnx.load_from_string(source.graph), "source/").graph
     graph.add("Gather", "features", source.columns, axis=1, output="source/features")
     graph.add("Identity", "hour", output="source/hour")
@@ -161,4 +161,4 @@ def _inherited(graph: _Graph, source: Inherited, lead: Floats, width: int) -> tu
     origin = np.full(width, len(source.columns))
     origin[source.columns] = np.arange(len(source.columns))
     spread = graph.add("Gather", graph.add("Pad", "source/effects", [0, 0, 0, 1]), origin, axis=1)
-    return graph.add("ReduceSum", "source/effects", [1]), graph.add("Mul", spread, lead)
+    return graph.add("ReduceSum", "source/effects", [1]), graph.add("Mul", spread, pulls)

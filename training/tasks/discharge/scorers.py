@@ -42,9 +42,9 @@ class Tree:
     value: Floats
     """By node and score: at a leaf its output, and above that what to expect of the leaves."""
 
-    def leaves(self, lead: Floats) -> Iterator[tuple[int, dict[int, float]]]:
-        """Each leaf, with what every column on its path did to the scores weighted by `lead`."""
-        expected = self.value @ lead
+    def leaves(self, pulls: Floats) -> Iterator[tuple[int, dict[int, float]]]:
+        """Each leaf, with what every column on its path did to the scores weighted by `pulls`."""
+        expected = self.value @ pulls
         waiting: list[tuple[int, dict[int, float]]] = [(0, {})]
         while waiting:
             node, effects = waiting.pop()

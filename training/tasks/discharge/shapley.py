@@ -14,7 +14,7 @@ _ORDERS = 12
 
 
 def shapley_plot(model: DischargeModel, examples: Examples, seed: int) -> Plot:
-    random = np.random.default_rng(seed % 2**64)
+    random = np.random.default_rng(seed)
     sample = examples[random.permutation(len(examples.rows))[:_ROWS]]
     rows, hours = sample.rows, sample.outcomes.hour
     strongest = np.argsort(-np.abs(model.score_rows(rows, hours).effects).sum(axis=0))[:_FEATURES]

@@ -44,7 +44,7 @@ class Fitted:
     held_out: Floats
     """By row and score, from fits that left the row's patient out."""
     sample: Floats
-    """What the learner's own library makes of the `checked` rows, to hold the graph against."""
+    """The scores of the `export_sample`, from the learner's own library."""
 
 
 Learner = Callable[[Examples, Sequence[Flags]], Fitted]
@@ -57,7 +57,8 @@ class Model:
     metrics: dict[str, Estimate]
 
 
-def checked(examples: Examples) -> Examples:
+def export_sample(examples: Examples) -> Examples:
+    """The rows on which the exported graph is checked against the learners."""
     return examples[:: max(len(examples.rows) // 256, 1)]
 
 
@@ -77,7 +78,7 @@ def require_enough(examples: Examples | None, who: str) -> Examples:
 
 def patient_folds(outcomes: Outcomes, count: int, seed: int) -> list[Flags]:
     patients, patient = np.unique(outcomes.patient, return_inverse=True)
-    fold = np.random.default_rng(seed % 2**64).permutation(len(patients))[patient] % count
+    fold = np.random.default_rng(seed).permutation(len(patients))[patient] % count
     return [fold == number for number in range(count)]
 
 
@@ -87,9 +88,9 @@ def fit_model(examples: Examples, learners: Sequence[Learner], seed: int) -> Mod
     parts = [learn(examples, folds) for learn in learners]
     held_out = np.hstack([part.held_out for part in parts])
     hazards = fit_hazards(held_out, outcomes)
-    lead = hazards.lead(held_out, outcomes.hour)
-    graph = build_graph([part.scorer for part in parts], hazards, lead, examples.rows.shape[1])
-    _check(graph, parts, hazards, checked(examples))
+    pulls = hazards.pulls(held_out, outcomes.hour)
+    graph = build_graph([part.scorer for part in parts], hazards, pulls, examples.rows.shape[1])
+    _check(graph, parts, hazards, export_sample(examples))
     return Model(graph, _validation(hazards.within(held_out, outcomes.hour), outcomes, seed))
 
 
@@ -131,7 +132,9 @@ def inherited(
         return np.concatenate(sums).astype(float)[:, None]
 
     scorer = Inherited(bundle.read(f"{population.task}/{GRAPH}"), columns)
-    return [lambda examples, folds: Fitted(scorer, scores(examples), scores(checked(examples)))]
+    return [
+        lambda examples, folds: Fitted(scorer, scores(examples), scores(export_sample(examples)))
+    ]
 
 
 def write_model(

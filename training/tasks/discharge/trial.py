@@ -10,10 +10,10 @@ from app.progress import track
 from app.tasks.discharge.model import HORIZONS, DischargeModel
 from app.tasks.discharge.population import Population
 from app.terminology.site import Site
+from training.dataset.people import Person
 from training.measures.binary import Scored
 from training.measures.bootstrap import Bootstrap
 from training.measures.exhibits import SERVED, Plot
-from training.measures.subgroups import Person
 from training.tasks.discharge.baselines import fit_baselines
 from training.tasks.discharge.examples import (
     MORNING,

@@ -14,8 +14,8 @@ from training.measures.exhibits import SERVED, Evaluation, Plot, Table
 from training.measures.subgroups import subgroup_table
 from training.options import Options
 from training.tasks.medications import exhibits
+from training.tasks.medications.baselines import ABLATION
 from training.tasks.medications.results import UNSCREENED, Results
-from training.tasks.medications.rivals import ABLATION
 from training.tasks.medications.scoring import Marks
 from training.tasks.trainer import Fold, NotEnoughData
 

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from app.timeline.clock import HOUR
+from training.dataset.people import NOT_RECORDED, POOLED, SMALLEST_GROUP
 from training.measures.bootstrap import Bootstrap
 from training.measures.exhibits import SERVED, Cell, Plot, Table
 from training.measures.plots import line_plot
-from training.measures.subgroups import CENSORED, CENSORING, SMALLEST_GROUP
+from training.measures.subgroups import CENSORING, group_row
 from training.tasks.medications.scoring import PRECISION_DEPTHS, RECALLS, Marks
 
 
@@ -48,18 +49,14 @@ def by_service(models: Mapping[str, Marks], services: Sequence[str], bootstrap: 
     members = defaultdict(set)
     for service, number in zip(services, patient.tolist(), strict=True):
         members[service].add(number)
-    named = {s: s or "not recorded" for s, group in members.items() if len(group) >= SMALLEST_GROUP}
-    labels = np.array([named.get(service, "smaller groups") for service in services])
+    named = {s: s or NOT_RECORDED for s, group in members.items() if len(group) >= SMALLEST_GROUP}
+    labels = np.array([named.get(service, POOLED) for service in services])
     rows: list[list[Cell]] = []
-    for label in sorted(set(labels.tolist()), key=lambda name: (name == "smaller groups", name)):
+    for label in sorted(set(labels.tolist()), key=lambda name: (name == POOLED, name)):
         events = labels == label
-        if (patients := len(np.unique(patient[events]))) < SMALLEST_GROUP:
-            rows.append([label, CENSORED, None, *[None] * len(models)])
-        else:
-            recalls = (
-                marks.where(events).recall(bootstrap).estimate() for marks in models.values()
-            )
-            rows.append([label, patients, int(events.sum()), *recalls])
+        recalls = [marks.where(events).recall(bootstrap).estimate() for marks in models.values()]
+        patients = len(np.unique(patient[events]))
+        rows.append(group_row(label, patients, [int(events.sum()), *recalls]))
     caption = f"The service known when the order event opened. {CENSORING}"
     return Table(
         "Recall at 10 by service", ["Service", "Patients", "Events", *models], rows, caption

@@ -64,6 +64,7 @@ class _Record:
 
 
 def _facts(chart: Chart, time: float) -> Floats:
-    age = ((chart.age_years(time) or 60) - 60) / 30
+    years = chart.age_years(time)
+    age = 0.0 if years is None else (years - 60) / 30
     bands = np.arange(STAY_BANDS) == stay_band(chart, time)
     return np.array([age, chart.sex == "female", chart.sex == "male", *bands], np.float32)

@@ -46,7 +46,9 @@ class ServedLearner(Learner[Network, Window]):
         return windows_of(timeline.events, self._tokens, self._zone, WINDOW)
 
     def opening_pieces(self, timeline: Timeline) -> list[Window]:
-        return windows_of(timeline.events, self._tokens, self._zone, sys.maxsize, True)
+        return windows_of(
+            timeline.events, self._tokens, self._zone, sys.maxsize, openings_only=True
+        )
 
     def outputs(self, model: Network, pieces: Sequence[Window]) -> tuple[Tensor, Tensor]:
         device = model.symbols.parts.device

@@ -13,13 +13,13 @@ from app.safety import Safety
 from app.tasks.medications import MedicationsTask
 from app.tasks.medications.bags import Floats
 from training.dataset.cohort import Timeline
+from training.dataset.people import Person
 from training.measures.binary import Scored
 from training.measures.exhibits import SERVED
-from training.measures.subgroups import Person
 from training.options import Options
+from training.tasks.medications.baselines import ABLATION, Baselines
 from training.tasks.medications.order_events import marked, order_events
 from training.tasks.medications.replaying import openings
-from training.tasks.medications.rivals import ABLATION, Rivals
 from training.tasks.medications.scoring import Case, Marker, Marks, depth_needed
 from training.tasks.trainer import Fold
 
@@ -53,21 +53,21 @@ class Results:
     def _add_fold(self, fold: Fold, options: Options) -> None:
         site = fold.test.site
         task = MedicationsTask(fold.bundle, site, Safety(site))
-        rivals = Rivals.fitted(fold.train, options)
+        baselines = Baselines.fitted(fold.train, options)
         ordered = {drug for t in fold.test for e in order_events(t.events) for drug in e.drugs}
-        codes = sorted({*ordered, *rivals.drugs, *task.drug_codes})
+        codes = sorted({*ordered, *baselines.drugs, *task.drug_codes})
         column_of = {code: column for column, code in enumerate(codes)}
         for timeline in track(fold.test, "Medications: ranking test patients", len(fold.test)):
             marker = Marker(timeline, len(self.people), site.lexicon)
             if marker.cases:
-                self._add_patient(timeline, marker, task, rivals, column_of)
+                self._add_patient(timeline, marker, task, baselines, column_of)
 
     def _add_patient(
         self,
         timeline: Timeline,
         marker: Marker,
         task: MedicationsTask,
-        rivals: Rivals,
+        baselines: Baselines,
         column_of: Mapping[str, int],
     ) -> None:
         rankings, probabilities = _served(task, timeline, marker.cases)
@@ -80,7 +80,9 @@ class Results:
         served = marker.of_rankings([ranking or [] for ranking in rankings])
         self._marks[SERVED].append(served.where(answered))
         outputs = {SERVED: (probabilities, task.drug_codes)}
-        outputs |= {name: (score(timeline), rivals.drugs) for name, score in rivals.scorers.items()}
+        outputs |= {
+            name: (score(timeline), baselines.drugs) for name, score in baselines.scorers.items()
+        }
         for model, (scores, drugs) in outputs.items():
             marks = marker.of_scores(scores, drugs).where(answered)
             self._marks[UNSCREENED if model == SERVED else model].append(marks)

@@ -14,8 +14,8 @@ from app.terminology.drugs import Lexicon
 from app.timeline.clock import ALWAYS, DAY
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Timeline
+from training.dataset.people import Person
 from training.measures.bootstrap import Bootstrap, Draws
-from training.measures.subgroups import Person
 from training.tasks.medications.order_events import Orders, order_events
 
 DEPTHS = (5, 10, 15, 25)

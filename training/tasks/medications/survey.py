@@ -1,5 +1,6 @@
 """One pass over the training patients, to choose the vocabulary and size the model."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,12 +23,13 @@ from app.timeline.events import Event, Kind
 from training.dataset.cohort import Cohort, Subject
 from training.tasks.medications.order_events import order_events
 from training.tasks.trainer import NotEnoughData
+from training.tasks.vocabularies import commonest
 
 MOST_DRUGS = 990
 MOST_ITEMS = 4000
 MOST_SCALES = 400
-LEAST_PATIENTS = 10
-LEAST_EVENTS = 50
+FEWEST_PATIENTS = 10
+FEWEST_EVENTS = 50
 # Nothing that belongs to one patient alone enters a bundle.
 PATIENTS_PER_DRUG = 2
 PATIENTS_PER_ITEM = 5
@@ -56,14 +58,14 @@ def survey(cohort: Cohort, inherited: Vocabulary | None = None) -> Survey:
     timelines = track(cohort, "Medications: choosing the vocabulary", len(cohort))
     for timeline, subject in zip(timelines, cohort.subjects, strict=True):
         tally.add(subject, timeline.events)
-    drugs = _most_shared(tally.drug_patients, PATIENTS_PER_DRUG, MOST_DRUGS)
-    if len(tally.subjects) < LEAST_PATIENTS or tally.events < LEAST_EVENTS or len(drugs) < 2:
+    drugs = commonest(tally.drug_patients, PATIENTS_PER_DRUG, MOST_DRUGS)
+    if len(tally.subjects) < FEWEST_PATIENTS or tally.events < FEWEST_EVENTS or len(drugs) < 2:
         raise NotEnoughData(
-            f"it needs {LEAST_PATIENTS} patients with medication orders during a stay, "
-            f"{LEAST_EVENTS} order events and 2 drugs that several patients had; the data has "
+            f"it needs {FEWEST_PATIENTS} patients with medication orders during a stay, "
+            f"{FEWEST_EVENTS} order events and 2 drugs that several patients had; the data has "
             f"{len(tally.subjects)}, {tally.events} and {len(drugs)}."
         )
-    own = Vocabulary(tuple(code for _, code in drugs), tally.items(), tally.age_groups())
+    own = Vocabulary(tuple(drugs), tally.items(), tally.age_groups())
     vocabulary = _merged(own, inherited or own)
     codes = vocabulary.drugs
     rates = [tally.drug_events[code] / tally.events for code in codes]
@@ -75,7 +77,7 @@ class _Tally:
         self.subjects: list[Subject] = []
         self.events = 0
         self.drug_events: Counter[str] = Counter()
-        self.drug_patients: Counter[_Key] = Counter()
+        self.drug_patients: Counter[str] = Counter()
         self._item_patients: Counter[_Key] = Counter()
         self._age_patients: Counter[AgeGroup] = Counter()
         self._names: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -89,7 +91,7 @@ class _Tally:
         self.events += len(found)
         drugs = [drug for event in found for drug in event.drugs]
         self.drug_events.update(drugs)
-        self.drug_patients.update({(Kind.MEDICATION_ORDER, drug) for drug in drugs})
+        self.drug_patients.update(set(drugs))
         items = {(e.kind, e.code) for e in events if e.kind in ITEM_KINDS}
         self._item_patients.update({(kind, item_code(kind, code)) for kind, code in items})
         self._add_results([event for event in events if event.kind is Kind.RESULT])
@@ -98,13 +100,13 @@ class _Tally:
             self._age_patients.update({age_group((e.opened_at - born_at) / YEAR) for e in found})
 
     def items(self) -> tuple[Item, ...]:
-        keys = _most_shared(self._item_patients, PATIENTS_PER_ITEM, MOST_ITEMS)
+        keys = commonest(self._item_patients, PATIENTS_PER_ITEM, MOST_ITEMS)
         scaled = set([key for key in keys if key[0] is Kind.RESULT][:MOST_SCALES])
         return tuple(self._result(key[1]) if key in scaled else Item(*key) for key in keys)
 
     def age_groups(self) -> tuple[AgeGroup, ...]:
         """Those with enough patients to learn from. A record with no ages is taken for adults'."""
-        least = min(3 * LEAST_PATIENTS, len(self.subjects) / 3)
+        least = min(3 * FEWEST_PATIENTS, len(self.subjects) / 3)
         return tuple(sorted(g for g, n in self._age_patients.items() if n >= least)) or ("adults",)
 
     def _add_results(self, results: Sequence[Event]) -> None:
@@ -117,7 +119,7 @@ class _Tally:
         for (code, unit), own in values.items():
             self._units[code][unit] += 1
             if len(kept := self._values[code, unit]) < _VALUES_PER_RESULT:
-                kept += own[:: -(-len(own) // _VALUES_PER_PATIENT)]
+                kept += own[:: math.ceil(len(own) / _VALUES_PER_PATIENT)]
 
     def _result(self, code: str) -> Item:
         name, unit = _usual(self._names[code]) or "", _usual(self._units[code])
@@ -137,11 +139,5 @@ def _merged(own: Vocabulary, inherited: Vocabulary) -> Vocabulary:
     return Vocabulary(tuple(sorted(drugs)), tuple(kept), own.age_groups)
 
 
-def _most_shared(patients: Counter[_Key], least: int, most: int) -> list[_Key]:
-    shared = [key for key, count in patients.items() if count >= least]
-    return sorted(shared, key=lambda key: (-patients[key], key))[:most]
-
-
 def _usual(patients: Counter[str]) -> str | None:
-    shared = [text for text, count in patients.items() if count >= PATIENTS_PER_ITEM]
-    return min(shared, key=lambda text: (-patients[text], text), default=None)
+    return next(iter(commonest(patients, PATIENTS_PER_ITEM)), None)

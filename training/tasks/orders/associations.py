@@ -16,14 +16,15 @@ from app.tasks.orders.associations.counts import (
     Index,
     Pairs,
     facts_of,
-)  # fmt: skip
+)
 from app.tasks.orders.items import UNNAMED_LAB, ranked_kind
 from app.terminology.drugs import Lexicon
 from app.timeline.events import Event, Kind
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Cohort
-from training.tasks.orders.vocabulary import Names, OrderCensus, commonest
+from training.tasks.orders.vocabulary import Names, OrderCensus
 from training.tasks.trainer import NotEnoughData
+from training.tasks.vocabularies import commonest
 
 MOST_FACTS = 10_000
 

@@ -18,7 +18,6 @@ from training.dataset.cohort import Cohort
 from training.tasks.orders.moments import OrderEvent, Ordering
 from training.tasks.orders.set_use import FEWEST_SHARED, Overlap
 from training.tasks.orders.titles import title_of
-from training.tasks.orders.vocabulary import at_most
 
 FEWEST_PATIENTS = 5
 """A set needs this many patients, and so does each of its items."""
@@ -47,7 +46,7 @@ def discover_sets(cohort: Cohort, orders: Sequence[Item], seed: int) -> list[Ord
     items = {order.code: order for order in orders}
     baskets = {
         Basket(patient, event.codes.intersection(items), _settings(event)): None
-        for patient, timeline in enumerate(at_most(cohort, _MOST_PATIENTS_READ, seed))
+        for patient, timeline in enumerate(cohort.at_most(_MOST_PATIENTS_READ, seed))
         for event in Ordering(timeline.events).events
     }
     full = [basket for basket in baskets if len(basket.codes) >= FEWEST_SHARED]
@@ -104,7 +103,7 @@ def _seeds(baskets: Sequence[Basket], codes: Sequence[str], seed: int) -> list[f
     with warnings.catch_warnings():
         # Rough factors are enough to start from.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        factors = NMF(count, init="nndsvd", max_iter=60, random_state=seed % 2**32).fit(table)
+        factors = NMF(count, init="nndsvd", max_iter=60, random_state=seed).fit(table)
     return _distinct(
         frozenset(compress(codes, loadings > _SEED_LOADING * loadings.max()))
         for loadings in factors.components_ / scales

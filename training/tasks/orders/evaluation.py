@@ -12,7 +12,7 @@ from app.tasks.orders.set_ranking import SetRanker
 from app.tasks.orders.tokens import ROLES
 from training.measures.bootstrap import Bootstrap
 from training.measures.exhibits import SERVED, Cell, Table
-from training.measures.subgroups import CENSORED, SMALLEST_GROUP
+from training.measures.subgroups import group_row
 from training.options import Options
 from training.tasks.orders.measuring import (
     Labels,
@@ -168,9 +168,7 @@ def _by_part(title: str, board: Scoreboard, bootstrap: Bootstrap, caption: str) 
     figures = board.means(bootstrap)
     rows: list[list[Cell]] = []
     for part, patients in board.patients_measured(SERVED).items():
-        if patients >= SMALLEST_GROUP:
-            found = (own.get(part) for own in figures.values())
-            rows.append([part, patients, *(draws.estimate() if draws else None for draws in found)])
-        elif patients:
-            rows.append([part, CENSORED, *[None] * len(figures)])
+        if patients:
+            found = [own[part].estimate() if part in own else None for own in figures.values()]
+            rows.append(group_row(part, patients, found))
     return Table(title, ["", "Patients", *figures], rows, caption)

@@ -18,7 +18,6 @@ from training.dataset.cohort import Cohort, Timeline
 from training.fitting.hardware import generator
 from training.tasks.orders.moments import OrderEvent, Ordering
 from training.tasks.orders.set_use import SetUse
-from training.tasks.orders.vocabulary import at_most
 
 MOST_ROWS = 200_000
 MOST_ROWS_A_PATIENT = 150
@@ -65,7 +64,7 @@ class ExampleMaker:
 
     def for_training(self, cohort: Cohort, seed: int, with_drafts: bool = True) -> list[Example]:
         """`with_drafts` adds rows taken part way through an event, as order entry will ask."""
-        cohort = at_most(cohort, MOST_ROWS, seed)
+        cohort = cohort.at_most(MOST_ROWS, seed)
         quota = min(MOST_ROWS // max(len(cohort), 1), MOST_ROWS_A_PATIENT)
         examples = []
         for patient, timeline in enumerate(track(cohort, "Reading order events", len(cohort))):

@@ -1,4 +1,8 @@
-"""Figures for a ranking of many outputs at many moments, with each patient counted once."""
+"""Figures for a ranking of many outputs at many moments, with each patient counted once.
+
+They are taken for every patient in every epoch, where scikit-learn's checks would cost more than
+the arithmetic. The tests hold them to its values.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -48,7 +52,7 @@ class Scoreboard:
 
     def __init__(self, patients: int, seed: int) -> None:
         self._patients = patients
-        self._random = np.random.default_rng(seed % 2**64)
+        self._random = np.random.default_rng(seed)
         self._figures: defaultdict[str, dict[str, Floats]] = defaultdict(dict)
         self._samples: defaultdict[str, list[tuple[Labels, Scores, NDArray[Any]]]] = defaultdict(
             list

@@ -14,6 +14,7 @@ from app.tasks.orders.networks import ORDER_SETS, ORDERS, Network, Networks
 from app.tasks.task import PatientView
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Timeline
+from training.dataset.people import Person
 from training.fitting.hardware import generator
 from training.measures.binary import brier, calibration_error
 from training.measures.bootstrap import Bootstrap, Draws, margins_of, metrics_of
@@ -24,7 +25,7 @@ from training.measures.curves import (
     roc_plot,
 )
 from training.measures.exhibits import SERVED, Evaluation, Plot, Table
-from training.measures.subgroups import Person, subgroup_table
+from training.measures.subgroups import subgroup_table
 from training.options import Options
 from training.tasks.orders.baselines import Baselines
 from training.tasks.orders.examples import Example, ExampleMaker, Moment, some_of, targets
@@ -36,7 +37,7 @@ from training.tasks.orders.measuring import (
     at_top,
     auroc,
     average_precision,
-)  # fmt: skip
+)
 from training.tasks.orders.moments import Ordering
 from training.tasks.orders.problem import problem_of
 from training.tasks.orders.set_use import SetUse

@@ -15,7 +15,6 @@ from training.tasks.orders.learning import Learned, logistic_weights
 from training.tasks.orders.moments import Ordering
 from training.tasks.orders.problem import Problem
 from training.tasks.orders.set_use import SetUse
-from training.tasks.orders.vocabulary import at_most
 from training.tasks.trainer import NotEnoughData
 
 _MOST_PATIENTS_READ = 20_000
@@ -30,7 +29,7 @@ def sets_to_learn(cohort: Cohort, orders: Sequence[Item], seed: int) -> tuple[li
     ways: list[Way] = ["recorded", "inferred"] if catalogue else ["inferred"]
     for way in ways:
         use, patients = SetUse(sets, way), Counter[int]()
-        for timeline in at_most(cohort, _MOST_PATIENTS_READ, seed):
+        for timeline in cohort.at_most(_MOST_PATIENTS_READ, seed):
             patients.update(
                 {n for event in Ordering(timeline.events).events for n in use.at(event)}
             )

@@ -12,6 +12,7 @@ from app.terminology.drugs import Lexicon
 from app.timeline.chart import Chart
 from app.timeline.events import Event, Kind
 from training.dataset.cohort import Cohort
+from training.tasks.vocabularies import commonest
 
 FEWEST_PATIENTS = 3
 MOST_ORDERS = 2_000
@@ -31,10 +32,8 @@ class Names:
             self._counts[code][name] += bool(name)
 
     def of(self, code: str) -> str:
-        names = self._counts[code]
-        name = min(names, key=lambda name: (-names[name], name), default="")
         # Wording found in one record alone may say something about that patient.
-        return name if names.get(name, 0) > 1 else code
+        return next(iter(commonest(self._counts[code], 2)), code)
 
 
 @dataclass
@@ -67,22 +66,13 @@ class OrderCensus:
         )
 
 
-def commonest(patients: Counter[str], fewest: int, most: int) -> list[str]:
-    common = (name for name, count in patients.items() if count >= fewest)
-    return sorted(common, key=lambda name: (-patients[name], name))[:most]
-
-
-def at_most(cohort: Cohort, patients: int, seed: int) -> Cohort:
-    return cohort if len(cohort) <= patients else cohort.split(patients / len(cohort), seed)[1]
-
-
 def build_vocabulary(cohort: Cohort, seed: int, inherited: Vocabulary | None = None) -> Vocabulary:
     """With `inherited`, the tokens of a model being fine-tuned are kept."""
     lexicon = cohort.site.lexicon
     census = OrderCensus(lexicon)
     patients: Counter[str] = Counter()
     ages: Counter[AgeGroup] = Counter()
-    for timeline in at_most(cohort, _MOST_PATIENTS_READ, seed):
+    for timeline in cohort.at_most(_MOST_PATIENTS_READ, seed):
         census.add_patient(timeline.events)
         arrivals = list(_arrivals(timeline.events))
         patients.update(_tokens_in(timeline.events, arrivals, lexicon))

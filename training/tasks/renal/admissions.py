@@ -15,8 +15,8 @@ from app.terminology.site import Site
 from app.timeline.events import Event, Kind
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Cohort, Timeline
+from training.dataset.people import SMALLEST_GROUP, Person
 from training.dataset.stays import as_reported, stays_of
-from training.measures.subgroups import SMALLEST_GROUP, Person
 from training.tasks.renal.outcomes import DoseCounter, Outcome
 
 

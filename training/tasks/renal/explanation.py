@@ -21,7 +21,7 @@ def shap_values(model: RiskModel, rows: Matrix, background: Matrix, seed: int) -
     explainer = shap.KernelExplainer(lambda x: model.probabilities(x)[:, 0], background)
     # shap draws its coalitions from numpy's global generator.
     state = np.random.get_state()
-    np.random.seed(seed % 2**32)
+    np.random.seed(seed)
     try:
         samples = max(_COALITIONS, 4 * rows.shape[1])
         values = explainer.shap_values(rows, nsamples=samples, l1_reg=False, silent=True)

@@ -53,7 +53,7 @@ def folds_of(
     admissions: Sequence[Admission], inputs: Inputs, seed: int
 ) -> list[tuple[Sample, Sample]]:
     features, labels = inputs.matrix([a.features for a in admissions]), labels_of(admissions)
-    splitter = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=seed % 2**32)
+    splitter = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=seed)
     return [
         (Sample(features[train], labels[train]), Sample(features[test], labels[test]))
         for train, test in splitter.split(features, labels[:, 0], patients_of(admissions))
@@ -74,7 +74,7 @@ def tune(
 ) -> Tuned[Model]:
     """`fit` gives a model and its loss on the second sample. Every model gets the same trials."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed % 2**32)
+    sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
     study = optuna.create_study(sampler=sampler)
     tried = []
     with progress(description, TRIALS) as advance:

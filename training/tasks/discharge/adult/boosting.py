@@ -10,7 +10,7 @@ from app.tasks.discharge.adult.features import AdultInputs
 from training.tasks.discharge.adult.targets import soon_and_later
 from training.tasks.discharge.examples import Examples, Flags
 from training.tasks.discharge.scorers import Trees, boosted_tree
-from training.tasks.discharge.stacking import Fitted, checked
+from training.tasks.discharge.stacking import Fitted, export_sample
 
 _STAYS_FOR_TREES_ON_EVERY_COLUMN = 10_000
 _MOST_ROUNDS = 400
@@ -40,7 +40,7 @@ def learn_trees(
         "extra_trees": stays < 500,
         # On little data, threads cost more than they save.
         "num_threads": 1 if len(rows) < 50_000 else 0,
-        "seed": seed % 2**31,
+        "seed": seed,
     }
     held_out, trees, sample = np.zeros(targets.shape), [], []
     for score, marks in enumerate(np.eye(targets.shape[1])):
@@ -60,7 +60,7 @@ def learn_trees(
         dumped = booster.dump_model()["tree_info"]
         trees += [boosted_tree(tree["tree_structure"], columns, marks) for tree in dumped]
         sample.append(
-            np.asarray(booster.predict(checked(examples).rows[:, columns], raw_score=True))
+            np.asarray(booster.predict(export_sample(examples).rows[:, columns], raw_score=True))
         )
     return Fitted(Trees(trees), held_out, np.column_stack(sample))
 

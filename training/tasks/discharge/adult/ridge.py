@@ -13,7 +13,7 @@ from app.tasks.discharge.inputs import Matrix
 from training.tasks.discharge.adult.targets import soon_and_later
 from training.tasks.discharge.examples import Examples, Flags, Floats
 from training.tasks.discharge.scorers import FADING, Linear
-from training.tasks.discharge.stacking import ROWS_AT_ONCE, Fitted, checked
+from training.tasks.discharge.stacking import ROWS_AT_ONCE, Fitted, export_sample
 
 # Divided by the number of stays. Much the same value suits 200 stays and 1,000.
 _RIDGE = 9.0
@@ -47,7 +47,7 @@ def learn_ridge(inputs: AdultInputs, examples: Examples, folds: Sequence[Flags])
     slopes = fit(np.ones(len(stay), bool))
     always, early = np.hsplit(slopes * scaling.scale[:, None], 2)
     linear = Linear(scaling.low, scaling.high, scaling.centre, always, early, _STAY_COLUMN)
-    return Fitted(linear, held_out, scaling.design(checked(examples).rows).scores(slopes))
+    return Fitted(linear, held_out, scaling.design(export_sample(examples).rows).scores(slopes))
 
 
 @dataclass(frozen=True)

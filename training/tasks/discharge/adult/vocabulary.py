@@ -2,19 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import TypeVar
 
 from app.tasks.discharge.adult.signals import Signal, announces_discharge, signals_of
 from app.tasks.discharge.adult.vocabulary import Measurement, Vocabulary
 from app.terminology.site import Site
 from app.timeline.events import Kind
 from training.dataset.cohort import Timeline
-
-T = TypeVar("T", Signal, tuple[str, str, str])
+from training.tasks.vocabularies import commonest
 
 MOST_SIGNALS = 600
 MOST_MEASUREMENTS = 40
-# Rarer items teach nothing, and their names could point to a patient.
 FEWEST_PATIENTS = 10
 
 
@@ -33,10 +30,12 @@ def choose_vocabulary(
                 if e.kind is Kind.RESULT and e.value is not None
             }
         )
-    common_signals = sorted(_commonest(signals), key=lambda signal: not signal.broad)
+    common_signals = sorted(
+        commonest(signals, FEWEST_PATIENTS), key=lambda signal: not signal.broad
+    )
     common_tests = [
         Measurement(*each)
-        for each in _commonest(measurements)
+        for each in commonest(measurements, FEWEST_PATIENTS)
         if not announces_discharge("", each[1])
     ]
     by_name: dict[str, Signal] = {}
@@ -50,8 +49,3 @@ def choose_vocabulary(
         list(by_code.values()),
         weekdays=not site.profile.data.dates_shifted,
     )
-
-
-def _commonest(patients: Counter[T]) -> list[T]:
-    common = [item for item, count in patients.items() if count >= FEWEST_PATIENTS]
-    return sorted(common, key=lambda item: (-patients[item], item))

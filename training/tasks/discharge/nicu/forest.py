@@ -12,7 +12,7 @@ from app.tasks.discharge.nicu.inputs import RECORDED, position_of
 from training.tasks.discharge.baselines import PAPER_FOREST
 from training.tasks.discharge.examples import Examples, Flags, Floats
 from training.tasks.discharge.scorers import Tree, Trees
-from training.tasks.discharge.stacking import Fitted, checked
+from training.tasks.discharge.stacking import Fitted, export_sample
 
 _HORIZONS = (1, 4, 10)
 _MISSING_SHARE = 0.04
@@ -29,7 +29,7 @@ def learn_forest(seed: int, examples: Examples, folds: Sequence[Flags]) -> Fitte
 
     def grow(kept: Flags) -> RandomForestRegressor:
         forest = RandomForestRegressor(
-            **PAPER_FOREST, max_leaf_nodes=_MOST_LEAVES, random_state=seed % 2**32
+            **PAPER_FOREST, max_leaf_nodes=_MOST_LEAVES, random_state=seed
         )
         return forest.fit(rows[kept], targets[kept])
 
@@ -38,12 +38,12 @@ def learn_forest(seed: int, examples: Examples, folds: Sequence[Flags]) -> Fitte
         held_out[left_out] = _scores(grow(known & ~left_out), examples.rows[left_out])
     forest = grow(known)
     trees = Trees([_tree(each.tree_, len(forest)) for each in forest])
-    return Fitted(trees, held_out, _scores(forest, checked(examples).rows))
+    return Fitted(trees, held_out, _scores(forest, export_sample(examples).rows))
 
 
 def _with_gaps(rows: Matrix, seed: int) -> Matrix:
     """Blanks some inputs, so that the forest learns what to do without them."""
-    random, rows = np.random.default_rng(seed % 2**64), rows.copy()
+    random, rows = np.random.default_rng(seed), rows.copy()
     for lost in RECORDED.values():
         blanked = np.flatnonzero(random.random(len(rows)) < _MISSING_SHARE)
         rows[blanked[:, None], [position_of(name) for name in lost]] = np.nan

@@ -18,7 +18,7 @@ from training.measures.binary import Scored, discrimination
 from training.measures.bootstrap import estimates
 from training.measures.exhibits import SERVED, Cell, Evaluation, Table
 from training.tasks.discharge.baselines import PAPER_FOREST
-from training.tasks.discharge.evaluation import group_row
+from training.tasks.discharge.evaluation import auroc_row
 from training.tasks.discharge.examples import MORNING, Examples, Flags, Floats, Outcomes
 from training.tasks.discharge.nicu.bedside import BEDSIDE_COLUMNS, BEDSIDE_DAYS, bedside_plot
 from training.tasks.discharge.stays import Ending
@@ -30,7 +30,7 @@ _SMALLEST_LEAF = 100
 
 class PaperStudy:
     def __init__(self, zone: tzinfo, seed: int) -> None:
-        self._zone, self._seed = zone, seed % 2**32
+        self._zone, self._seed = zone, seed
         self._rows: list[NDArray[Any]] = []
         self._forest: list[Floats] = []
         self._single: list[Floats] = []
@@ -99,7 +99,7 @@ class PaperStudy:
             Table(
                 "The paper's form: AUROC for exactly so many days to discharge",
                 ["Sub-population", "Patients", *header],
-                [group_row(trial, n, r & studied, scored(forest, r)) for n, r in groups.items()],
+                [auroc_row(trial, n, r & studied, scored(forest, r)) for n, r in groups.items()],
                 "A forest for each number of days, without deaths, transfers or open stays. The "
                 "paper reports 0.854 at 2 days and 0.723 at 10, on its own hospital's infants.",
             ),
@@ -127,7 +127,7 @@ def _served_by_group(trial: Trial, groups: dict[str, Flags]) -> Table:
         "The served model's AUROC by sub-population",
         ["Sub-population", "Patients", *(f"auroc_{days}d" for days in HORIZONS)],
         [
-            group_row(trial, name, rows, [trial.scored(SERVED, days, rows) for days in HORIZONS])
+            auroc_row(trial, name, rows, [trial.scored(SERVED, days, rows) for days in HORIZONS])
             for name, rows in groups.items()
         ],
         "From the diagnoses known on each morning. An infant can be in several groups, or none.",

@@ -23,12 +23,12 @@ Scorer = Callable[[Timeline], Floats]
 
 
 @dataclass(frozen=True)
-class Rivals:
+class Baselines:
     drugs: tuple[str, ...]
     scorers: dict[str, Scorer]
 
     @classmethod
-    def fitted(cls, cohort: Cohort, options: Options) -> "Rivals":
+    def fitted(cls, cohort: Cohort, options: Options) -> "Baselines":
         found = survey(cohort)
         frequency = Frequency(found.cohort, found.vocabulary.drugs)
         tuning = found.cohort.split(min(MOST_VALIDATION_EVENTS / found.events, 1), options.seed)[1]

@@ -1,0 +1,70 @@
+"""What the rule pack would have said of each past order, as it was signed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from app.safety import Flag, Safety, Verdict, active_orders
+from app.safety.gaps import Gap
+from app.timeline.chart import Chart
+from app.timeline.clock import HOUR
+from app.timeline.events import Event, Kind
+
+# Exports seldom say which order replaced which, so one that stops this soon is taken as replaced.
+REPLACED_WITHIN = HOUR
+_KIDNEY_CONCEPTS = {"creatinine", "egfr", "dialysis", "continuous_dialysis"}
+
+
+@dataclass(frozen=True, slots=True)
+class Signed:
+    verdict: Verdict
+    has_result: bool
+    is_stale: bool
+
+
+def alerts_in(events: Sequence[Event], safety: Safety) -> Iterator[Signed | Flag]:
+    """Each order's verdict, and each flag that a later result first raised on an active order."""
+    stops = {e.source: e.known_at for e in events if e.kind is Kind.MEDICATION_STOP}
+    chart, raised = Chart(), set[tuple[str, str]]()
+    for time, group in groupby(events, key=lambda event: event.known_at):
+        instant = list(group)
+        drafts = _drafts(instant)
+        if drafts:
+            has_result = "creatinine" in chart.findings or "egfr" in chart.findings
+            drafts = [_linked(draft, chart, stops) for draft in drafts]
+            review = safety.review_doses(drafts, chart, time, drafts)
+            for verdict in review.verdicts:
+                raised.update((flag.order, flag.rule) for flag in verdict.flags)
+                yield Signed(verdict, has_result, Gap.STALE in review.kidney.doubts)
+        linked = {draft.source: draft for draft in drafts}
+        for event in instant:
+            chart.apply(linked[event.source] if event.kind is Kind.MEDICATION_ORDER else event)
+        if any(event.concept in _KIDNEY_CONCEPTS for event in instant):
+            ruled = [order for order in active_orders(chart) if safety.renal.about(order.code)]
+            verdicts = safety.review_doses(ruled, chart, time).verdicts if ruled else []
+            for flag in (flag for verdict in verdicts for flag in verdict.flags):
+                if (flag.order, flag.rule) not in raised:
+                    raised.add((flag.order, flag.rule))
+                    yield flag
+
+
+def _drafts(instant: Sequence[Event]) -> list[Event]:
+    """Some sources hold an order's frequency only on the pharmacy's copy of it."""
+    completed = {e.part_of: e.dosing for e in instant if e.kind is Kind.DISPENSE and e.dosing}
+    orders = (event for event in instant if event.kind is Kind.MEDICATION_ORDER)
+    return [replace(o, dosing=completed.get(o.source, o.dosing)) for o in orders]
+
+
+def _linked(draft: Event, chart: Chart, stops: dict[str, float]) -> Event:
+    ingredients = draft.code.partition("|")[0]
+    starts = [step.starts_at or 0.0 for step in draft.dosing.steps] if draft.dosing else []
+    deadline = max(draft.known_at, min(starts, default=0.0)) + REPLACED_WITHIN
+    for order in () if draft.part_of else reversed(active_orders(chart)):
+        if (
+            order.code.startswith(f"{ingredients}|")
+            and stops.get(order.source, deadline + 1) <= deadline
+        ):
+            return replace(draft, part_of=order.source)
+    return draft

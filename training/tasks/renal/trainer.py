@@ -1,0 +1,77 @@
+"""Training the renal risk model, with a fifth of the patients held out to test it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from app.bundle.sessions import Session
+from app.tasks.renal.features import POPULATION
+from app.tasks.renal.risk import GRAPH, INPUTS
+from training.dataset.cohort import Cohort
+from training.measures.bootstrap import Bootstrap, estimates
+from training.measures.exhibits import Evaluation
+from training.options import Options
+from training.tasks.renal.admissions import Admission, admissions_of, inputs_of
+from training.tasks.renal.evaluation import evaluate
+from training.tasks.renal.logistic import Logistic
+from training.tasks.renal.network import graph_of, tuned_network
+from training.tasks.renal.scores import by_threshold, figures_of, require_enough
+from training.tasks.renal.tuning import FOLDS, TRIALS, folds_of
+from training.tasks.trainer import Fold, Trained
+
+HELD_OUT = 0.2
+
+
+class RenalTrainer:
+    def train(self, cohort: Cohort, folder: Path, options: Options) -> Trained:
+        development, test = held_out(cohort, admissions_of(cohort), options.seed)
+        require_enough(development)
+        inputs = inputs_of(development)
+        folds = folds_of(development, inputs, options.seed)
+        tuned = tuned_network(folds, options)
+        graph = graph_of(tuned.models, folds[0][0].features)
+        (folder / GRAPH).write_bytes(graph)
+        (folder / INPUTS).write_bytes(msgspec.json.encode(inputs))
+        served = Session(graph).run({"features": inputs.matrix([a.features for a in test])})[0]
+        baseline = Logistic.tuned(development, options.seed)(test)
+        bootstrap = Bootstrap(len({admission.patient_id for admission in test}), options.seed)
+        figures = figures_of(bootstrap, by_threshold(test, served))
+        figures["logistic_auroc"] = figures_of(bootstrap, by_threshold(test, baseline))["auroc"]
+        shifted = cohort.site.profile.data.dates_shifted
+        return Trained(
+            patients=len({admission.patient_id for admission in development}),
+            population=POPULATION,
+            method=f"The mean of {FOLDS} multilayer perceptrons, one for each fold of patients, "
+            f"with settings from {TRIALS} Optuna trials (after Kaas-Hansen 2021)",
+            metrics=estimates(figures),
+            details={
+                "admissions": len(development),
+                "outcomes": sum(admission.outcome.doses > 0 for admission in development),
+                "test": "patients drawn at random" if shifted else "the patients who came last",
+                "test_admissions": len(test),
+                "features": len(inputs.names),
+                **tuned.settings,
+            },
+        )
+
+    def evaluate(self, folds: Sequence[Fold], options: Options) -> Evaluation:
+        return evaluate(folds, options.seed)
+
+
+def held_out(
+    cohort: Cohort, admissions: Sequence[Admission], seed: int
+) -> tuple[list[Admission], list[Admission]]:
+    """The development and test admissions: split by patient, and by time if dates are real."""
+    first = {admission.patient_id: admission.predicted_at for admission in reversed(admissions)}
+    if cohort.site.profile.data.dates_shifted:
+        members = cohort.only([s for s in cohort.subjects if s.patient_id in first])
+        testing = {subject.patient_id for subject in members.split(HELD_OUT, seed)[1].subjects}
+        cut = float("inf")
+    else:
+        by_arrival = sorted(first, key=lambda patient_id: (first[patient_id], patient_id))
+        testing = set(by_arrival[int(len(by_arrival) * (1 - HELD_OUT)) :])
+        cut = min((first[patient_id] for patient_id in testing), default=float("inf"))
+    # An earlier patient's readmission after the cut would show the model the test period.
+    development = [a for a in admissions if a.patient_id not in testing and a.predicted_at < cut]
+    return development, [a for a in admissions if a.patient_id in testing]
