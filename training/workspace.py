@@ -11,10 +11,12 @@ from tempfile import TemporaryDirectory
 
 import torch
 
+from app.bundle import Bundle
 from app.bundle.sessions import Device
 from app.errors import InvalidInput
 from app.fhir.files import find_files
 from app.terminology.site import Site
+from app.terminology.site.profile import DataOrigin, SiteProfile, read_profile
 from training.dataset.cohort import Cohort
 from training.dataset.extraction import dataset_version, export_version, extract_files
 from training.dataset.workers import dask_pool, local_pool
@@ -47,6 +49,19 @@ class Workspace:
     scratch: Path
     """Private to this process, and removed at the end."""
     checkpoints: Path | None
+
+
+def profile_for(data: Path, named: Path | None, model: Bundle | None) -> SiteProfile:
+    """The `named` profile, or else the one beside the export, or else that of the model."""
+    beside = (data.parent if data.is_file() else data) / "site.toml"
+    if named or beside.exists():
+        profile = read_profile(named or beside)
+        if beside.exists() and "data" not in profile.model_fields_set:
+            # Another profile must not make simulated or public data pass for the site's own.
+            return profile.model_copy(update={"data": read_profile(beside).data})
+        return profile
+    # The model reads records as it does in service, but this data is not what it was trained on.
+    return model.manifest.site.model_copy(update={"data": DataOrigin()}) if model else SiteProfile()
 
 
 @contextmanager

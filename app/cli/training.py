@@ -2,17 +2,15 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from rich.console import Console
 from typer import Argument, Option
 
-from app.bundle import Bundle, locate
 from app.errors import InvalidInput
-from app.progress import console
-from app.settings import read_settings
-from app.terminology.site import Site
-from app.terminology.site.profile import DataOrigin, SiteProfile, read_profile
+from app.progress import console, output
+
+if TYPE_CHECKING:
+    from app.bundle import Bundle
 
 Data = Annotated[Path, Argument(help="A FHIR export: a folder of NDJSON or JSON files, or one.")]
 Tasks = Annotated[
@@ -34,8 +32,6 @@ WorkDir = Annotated[
 Workers = Annotated[int | None, Option(min=1, help="Processes for extraction. Default: all cores.")]
 Dask = Annotated[str | None, Option(metavar="URL", help="Extract on this Dask scheduler.")]
 
-output = Console(highlight=False, markup=False, soft_wrap=True)
-
 
 def train(
     data: Data,
@@ -51,15 +47,18 @@ def train(
     dask: Dask = None,
 ) -> None:
     """Train models on a FHIR export, and write them as a bundle."""
+    from app.bundle import Bundle
+    from app.settings import read_settings
+    from app.terminology.site import Site
     from training import bundling
     from training.fitting.hardware import is_lead_worker
     from training.options import Options
-    from training.workspace import Source, open_workspace, require_writable
+    from training.workspace import Source, open_workspace, profile_for, require_writable
 
     if add and replace:
         raise InvalidInput("Pass either --add or --replace")
     names, held, start = _task_names(tasks), bundling.held_tasks(out), _bundle(start_from)
-    profile, device = _profile(data, site, None), read_settings().device
+    profile, device = profile_for(data, site, None), read_settings().device
     if add and tasks is None and not (names := [name for name in names if name not in held]):
         raise InvalidInput(f"{out} already holds every task; name those to retrain with --tasks")
     if not (add or replace):
@@ -77,7 +76,7 @@ def train(
             _announce(bundle, list(models.tasks), list(held), models.not_trained)
             if start and (fresh := [n for n, t in models.tasks.items() if not t.started_from]):
                 console.print(f"Trained afresh, with nothing taken from --from: {', '.join(fresh)}")
-            if kept_profile.model_copy(update={"data": profile.data}) != profile:
+            if kept_profile.model_dump(exclude={"data"}) != profile.model_dump(exclude={"data"}):
                 console.print("The bundle keeps its own site profile, which differs from DATA's.")
 
 
@@ -102,10 +101,12 @@ def evaluate(
     dask: Dask = None,
 ) -> None:
     """Measure models against their baselines, and write metrics.json and report.html."""
+    from app.settings import read_settings
+    from app.terminology.site import Site
     from training.evaluation import figures, findings, report
     from training.options import Options
     from training.tasks.orders.guidelines import read_guidelines
-    from training.workspace import Source, open_workspace, require_writable
+    from training.workspace import Source, open_workspace, profile_for, require_writable
 
     if [model, folds, temporal].count(None) != 2:
         raise InvalidInput("Pass one of --model BUNDLE, --folds K and --temporal SHARE")
@@ -114,7 +115,7 @@ def evaluate(
     if os.environ.get("WORLD_SIZE", "1") != "1":
         raise InvalidInput("Evaluation runs in one process; start it without torchrun")
     names, judged, start = _task_names(tasks), _bundle(model), _bundle(start_from)
-    profile, device = _profile(data, site, judged), read_settings().device
+    profile, device = profile_for(data, site, judged), read_settings().device
     if temporal:
         findings.require_real_dates(profile.data)
     if guidelines:
@@ -158,27 +159,19 @@ def _task_names(listed: str | None) -> list[str]:
     return [name for name in TRAINERS if name in asked]
 
 
-def _bundle(name: str | None) -> Bundle | None:
+def _bundle(name: str | None) -> "Bundle | None":
+    from app.bundle import Bundle, locate
+
     return None if name is None else Bundle(locate(name))
-
-
-def _profile(data: Path, named: Path | None, model: Bundle | None) -> SiteProfile:
-    beside = (data.parent if data.is_file() else data) / "site.toml"
-    if named or beside.exists():
-        profile = read_profile(named or beside)
-        if beside.exists() and "data" not in profile.model_fields_set:
-            # Another profile must not make simulated or public data pass for the site's own.
-            return profile.model_copy(update={"data": read_profile(beside).data})
-        return profile
-    # The model reads records as it does in service, but this data is not what it was trained on.
-    return model.manifest.site.model_copy(update={"data": DataOrigin()}) if model else SiteProfile()
 
 
 def _reasons(heading: str, reasons: dict[str, str]) -> str:
     return "\n".join([heading, *(f"  {task}: {reason}" for task, reason in reasons.items())])
 
 
-def _announce(bundle: Bundle, trained: list[str], held: list[str], skipped: dict[str, str]) -> None:
+def _announce(
+    bundle: "Bundle", trained: list[str], held: list[str], skipped: dict[str, str]
+) -> None:
     from training.evaluation.figures import headline_metrics, text_of
     from training.evaluation.report import model_labels
 

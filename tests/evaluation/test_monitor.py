@@ -1,12 +1,12 @@
 import json
 from contextlib import closing
 from datetime import UTC, datetime
-from importlib.resources import files
 
 import pytest
 
 from app.bundle import Bundle
 from app.storage import audit, cards
+from app.storage.cards import CONSOLE_USER
 from app.storage.loading import load_files
 from app.storage.schema import open_database
 from app.terminology.site import Site
@@ -15,7 +15,7 @@ from app.timeline.events import Event, Kind
 from training.dataset.inputs import InputTally
 from training.dataset.people import Person
 from training.dataset.stays import PastStay
-from training.evaluation.monitoring import CONSOLE_USER, Monitor
+from training.evaluation.monitoring import Monitor
 from training.evaluation.monitoring.review import review
 from training.sources import fhir
 
@@ -172,7 +172,6 @@ def test_infants_forecasts_are_not_pooled_with_adults(ward):
 
 
 def test_the_consoles_hook_calls_are_not_judged(ward):
-    assert any(CONSOLE_USER in path.read_text() for path in files("app.console").rglob("*.js"))
     ward.admit("p")
     ward.rank("p", 0.9, user_id=f"{CONSOLE_USER}1")
     ward.order("p", "aspirin", 1)

@@ -60,9 +60,15 @@ def test_add_mixes_tasks_of_different_data(wardcast, other_hospital, bundle):
     output = wardcast("train", other_hospital, "--out", bundle, "--add", "--tasks", "Discharge,")
     assert "Replaced discharge" in output
     assert "Kept the earlier medications" in output
+    assert "keeps its own site profile" in output
     assert sources(bundle) == {"medications": True, "discharge": False}
     assert Bundle(bundle).manifest.site == site
     assert "Its keepers" in model_card(Bundle(bundle)).credits
+
+
+def test_add_says_nothing_of_a_profile_that_is_the_same(wardcast, hospital, bundle):
+    output = wardcast("train", hospital, "--out", bundle, "--add", "--tasks", "discharge")
+    assert "site profile" not in output
 
 
 def test_replace_discards_tasks_and_keeps_the_users_files(wardcast, other_hospital, bundle):

@@ -80,7 +80,7 @@ def _averaged(model: nn.Module, most_kept: float) -> AveragedModel:
     def update(averages: Any, latest: Any, steps: Tensor | int) -> None:
         # A young average forgets faster, or the random first weights would linger in it.
         kept = min(most_kept, int(steps) / (int(steps) + 4))
-        get_ema_multi_avg_fn(kept)(averages, latest, steps)
+        get_ema_multi_avg_fn(kept)(averages, latest, steps)  # type: ignore[no-untyped-call]
 
     return AveragedModel(model, multi_avg_fn=update).eval()
 

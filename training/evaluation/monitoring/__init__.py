@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, and_, func, select
 from app.bundle import Bundle
 from app.progress import track
 from app.storage import audit, tables
+from app.storage.cards import CONSOLE_USER
 from app.storage.database import Database
 from app.storage.identity import patient_id_of
 from app.storage.reads import Snapshot
@@ -30,9 +31,6 @@ from training.evaluation.monitoring.predictions import (
     prediction_in,
 )
 from training.evaluation.monitoring.scores import HORIZONS, Scores
-
-CONSOLE_USER = "Practitioner/console-"
-"""How the user ids of the console's hook calls begin. Its orders are trials, not care."""
 
 
 @dataclass
