@@ -16,16 +16,12 @@ def ordered(server, patient_id):
     return [e["code"] for e in page["events"] if e["kind"] in ("medication_order", "order")]
 
 
-def served_cards(server, patient_id):
-    """The hook, kind, outcome and reason of each card that the monitor would count."""
+def feedback(server, patient_id):
+    """The hook, kind, outcome and reason of each card that has an outcome in the store."""
     [database] = server.folder.rglob("*.db")
     query = (
         "SELECT service, kind, outcome, override_reason FROM cards "
-        "WHERE patient_id = ? ORDER BY outcome_at"
+        "WHERE patient_id = ? AND outcome IS NOT NULL ORDER BY outcome_at"
     )
     with closing(sqlite3.connect(database)) as connection:
         return connection.execute(query, [patient_id]).fetchall()
-
-
-def feedback(server, patient_id):
-    return [card for card in served_cards(server, patient_id) if card[2]]

@@ -1,5 +1,6 @@
 from playwright.sync_api import expect
 
+from app.storage.cards import CONSOLE_USER
 from tests.console.browsing import draft, enter_key, override, press, settle, visit
 from tests.console.stored import feed, feedback, ordered
 
@@ -59,6 +60,8 @@ def test_even_an_admins_key_signs_nothing_and_sends_no_feedback(
     press(page, "Check as if signing")
     expect(page.get_by_text("Nothing was signed.")).to_be_visible()
     settle(page)
+    hook_calls = [r.post_data_json for r in requests if "/cds-services/" in r.url]
+    assert {call["context"]["userId"].startswith(CONSOLE_USER) for call in hook_calls} == {True}
     assert [r.url for r in requests if r.url.endswith(("/fhir", "/feedback"))] == []
     assert ordered(hospital, in_kidney_failure.id) == feedback(hospital, in_kidney_failure.id) == []
 

@@ -100,6 +100,13 @@ def test_a_drug_that_could_not_be_checked_is_said_so_before_signing(page, demo, 
     expect(page.get_by_role("button", name="Sign anyway")).to_be_enabled()
 
 
+def test_a_doubt_about_kidney_function_stands_beside_the_drafts(page, demo, in_kidney_failure):
+    in_kidney_failure.creatinine(0.9, hour=2)
+    feed(demo, in_kidney_failure)
+    visit(page, demo, "orders", in_kidney_failure.id)
+    expect(panel(page, "Kidney function")).to_contain_text("Creatinine is rising")
+
+
 def test_signing_ranked_orders_stores_their_codes_and_moves_the_rankings(page, demo):
     visit(page, demo, "orders", "demo-1")
     query = {"patient_id": "demo-1", "kinds": ["lab", "imaging", "procedure", "consult", "diet"]}
@@ -125,6 +132,8 @@ def test_an_order_set_drafts_only_what_is_ticked(page, demo):
     press(ranked(page, "Likely order sets").first, "Open")
     boxes = page.get_by_role("dialog").get_by_role("checkbox")
     expect(boxes.first).to_be_visible()
+    page.set_viewport_size({"width": 600, "height": 260})
+    expect(page.get_by_role("button", name="Draft the ticked items")).to_be_in_viewport()
     for position, box in enumerate(boxes.all()):
         box.set_checked(position < 2)
     press(page, "Draft the ticked items")

@@ -35,13 +35,26 @@ def test_the_board_shows_the_census_and_its_worklists(page, demo):
     in_nicu = page.locator(".units tr").filter(has_text="NICU")
     expect(in_nicu).to_contain_text(f"{nicu['expected_discharges']['2']['expected']:.1f}")
 
-    page.get_by_label("Show").select_option(label="With a renal flag")
+    page.get_by_label("Show").select_option(label="Renal flag, or not checked")
     expect(rows).to_have_count(
         sum(bool(p["renal_flags"] or p["renal_not_checked"]) for p in patients.values())
     )
-    page.get_by_label("Patient id").fill(" demo-6 ")
+    page.get_by_label("Patient id").fill(" Patient/demo-6 ")
     page.keyboard.press("Enter")
     expect(page.locator(".banner")).to_contain_text(re.compile(r"demo-6\d+ days"))
+
+
+def test_a_flag_on_the_board_does_not_hide_what_went_unchecked(page, demo, in_kidney_failure):
+    for drug in ("metformin", "gabapentin", "levofloxacin"):
+        in_kidney_failure.order(drug)
+    feed(demo, in_kidney_failure)
+    visit(page, demo, "ward")
+    row = page.get_by_role("row").filter(has=page.get_by_text(in_kidney_failure.id, exact=True))
+    assert set(row.locator(".flags .tag").all_inner_texts()) == {
+        "Critical: metformin",
+        "Not checked: gabapentin",
+        "Not checked: levofloxacin",
+    }
 
 
 def test_a_large_census_comes_in_pages(page, demo):
@@ -97,6 +110,32 @@ def test_the_discharge_plot_replays_the_stay(page, demo, requests):
     expect(panel(page, "Kidney function")).to_contain_text("Critical. Metformin: contraindicated")
 
 
+def test_a_plot_asks_for_one_moment_at_a_time(page, demo):
+    under_way, counts = set(), []
+
+    def begin(request):
+        if "discharge-risk?at=" in request.url:
+            under_way.add(request.url)
+            counts.append(len(under_way))
+
+    page.on("request", begin)
+    page.on("response", lambda response: under_way.discard(response.url))
+    visit(page, demo, "patient", "demo-3")
+    assert len(counts) > 1
+    assert max(counts) == 1
+
+
+def test_the_timeline_says_how_allergies_and_bare_codes_were_read(page, demo, chart):
+    chart.allergy("Glucophage")
+    chart.allergy("Zzyzxamine", hour=1)
+    chart.creatinine(0.8, hour=2)
+    feed(demo, chart)
+    visit(page, demo, "patient", chart.id)
+    expect(panel(page, "Timeline").get_by_role("listitem")).to_contain_text(
+        ["loinc:2160-0 (creatinine) 0.8 mg/dL", "It was not recognised.", "ingredient: metformin"]
+    )
+
+
 def test_the_timeline_is_latest_first_filtered_and_paged(page, demo, chart):
     for hour in range(30):
         chart.potassium(3 + hour / 100, hour=hour)
@@ -115,6 +154,7 @@ def test_the_timeline_is_latest_first_filtered_and_paged(page, demo, chart):
     expect(rows.first).to_contain_text("3.29 mmol/L")
     press(timeline, "Show more")
     expect(rows).to_have_count(30)
+    expect(page.locator(":focus")).to_have_text("30 of 30 events")
 
 
 def test_what_is_unknown_is_said(page, demo):
@@ -144,6 +184,9 @@ def test_a_page_shows_that_it_waits_then_why_it_failed_then_recovers(page, demo)
     expect(page.get_by_text("Loading the model card")).to_be_visible()
     held[0].fulfill(status=502, body="<h1>Bad gateway</h1>")
     expect(page.get_by_role("alert")).to_contain_text("The request failed (HTTP 502)")
+    page.route("**/model", lambda route: route.fulfill(body="<h1>Sign in</h1>"), times=1)
+    press(page, "Try again")
+    expect(page.get_by_role("alert")).to_contain_text("The answer could not be read (HTTP 200)")
     press(page, "Try again")
     card = demo.http.get("/model").json()
     expect(page.locator("main")).to_contain_text(f"Version {card['version']}")

@@ -43,15 +43,16 @@ async function call(path, { body, key, signal }) {
   }).catch(() => {
     throw new Error("The service did not answer.");
   });
-  if (response.ok) return response.json();
   if (response.status === 401) session.onRefused();
-  throw new Error(await explain(response));
+  // A proxy's error page or sign-in page is not JSON.
+  const answer = await response.json().catch(() => null);
+  if (response.ok && answer) return answer;
+  throw new Error(explain(response, answer));
 }
 
-async function explain(response) {
-  // A proxy's error page is not JSON.
-  const problem = await response.json().catch(() => ({}));
-  const cause = problem.detail ?? problem.issue?.[0]?.diagnostics ?? "The request failed";
+function explain(response, problem) {
+  const unexplained = response.ok ? "The answer could not be read" : "The request failed";
+  const cause = problem?.detail ?? problem?.issue?.[0]?.diagnostics ?? unexplained;
   const requestId = response.headers.get("X-Request-ID");
   const trace = response.status >= 500 && requestId ? `, request ${requestId}` : "";
   return `${cause} (HTTP ${response.status}${trace})`;

@@ -5,8 +5,9 @@ import { session } from "../session.js";
 import { newUuid } from "./ids.js";
 import { collection, referenceTo } from "./resources.js";
 
-// The service stops showing a user the cards they overrode. After a reload, this is a new user.
-const USER = `Practitioner/console-${newUuid()}`;
+// By this prefix, the service keeps the console out of its counts of what clinicians saw.
+// It stops showing a user the cards they overrode, so each load of the page is a new user.
+const USER = `Practitioner/wardcast-console-${newUuid()}`;
 
 export async function callHook(hook, patientId, drafts) {
   const context = { userId: USER, patientId };
@@ -17,7 +18,7 @@ export async function callHook(hook, patientId, drafts) {
   return { hook, request, cards };
 }
 
-// Outside the demo none is sent: it would count as a clinician's verdict on the card.
+// Outside the demo none is sent, since the console writes nothing to a real service.
 export async function sendFeedback(hook, card, outcome) {
   if (!session.isDemo) return "No feedback is sent outside the demo.";
   const feedback = [{ card: card.uuid, outcomeTimestamp: new Date().toISOString(), ...outcome }];

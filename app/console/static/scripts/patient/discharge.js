@@ -38,9 +38,9 @@ function forecast({ within_days: within, expected_date: date, discharge_order: o
 
 async function replay(record) {
   const { from, to } = spanOfStay(record);
-  // Whole days apart on a long stay: the forecast follows the hour, and would else zigzag.
+  // Whole days apart on a long stay: the forecast follows the hour, and would otherwise zigzag.
   const hours = (to - from) / HOUR / MOST_MOMENTS;
-  const step = HOUR * ([1, 2, 3, 6, 12].find((h) => h >= hours) ?? 24 * Math.ceil(hours / 24));
+  const step = HOUR * ([1, 2, 3, 6, 12].find((n) => n >= hours) ?? 24 * Math.ceil(hours / 24));
   const length = Math.max(Math.ceil((to - from) / step), 0);
   const times = Array.from({ length }, (_, at) => to - (length - 1 - at) * step);
   return { from, to, times, answers: await answersAt(record, "discharge-risk", times) };

@@ -4,14 +4,14 @@ import { h } from "../ui/dom.js";
 import { sentence } from "../ui/format.js";
 import { notice } from "../ui/parts.js";
 
-export function findings({ flags, conflicts, not_checked: notChecked, caveats, kidney }) {
+export function findings({ flags, conflicts, not_checked: notChecked, caveats }) {
   const found = ({ severity, message, source }) =>
     notice(severity, h("b", {}, `${sentence(severity)}. `), message, source && ` (${source})`);
   const gap = ({ drug, reason }) => notice("info", h("b", {}, `Not checked: ${drug}. `), reason);
   return [
     [...flags, ...conflicts].map(found),
     notChecked.map(gap),
-    [...kidney.doubts, ...caveats].map((text) => notice("info", text)),
+    caveats.map((text) => notice("info", text)),
     flags.length === 0 && h("p", {}, "No active order is flagged by the renal rules."),
   ];
 }

@@ -9,7 +9,11 @@ export function spanOfStay({ stay, at }) {
   return { from: Date.parse(stay.started_at), to: Date.parse(stay.ended_at ?? at) };
 }
 
-export function answersAt(record, route, times) {
-  const answerAt = (time) => getPatient(record.id, route, { at: new Date(time).toISOString() });
-  return Promise.all(times.map(answerAt));
+// One at a time, so that a plot never fills the service's queue.
+export async function answersAt(record, route, times) {
+  const answers = [];
+  for (const time of times) {
+    answers.push(await getPatient(record.id, route, { at: new Date(time).toISOString() }));
+  }
+  return answers;
 }

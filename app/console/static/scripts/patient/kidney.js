@@ -3,7 +3,7 @@
 import { getPatient } from "../api.js";
 import { h } from "../ui/dom.js";
 import { moment, number, percent } from "../ui/format.js";
-import { figures, panel, stamp } from "../ui/parts.js";
+import { figures, notice, panel, stamp } from "../ui/parts.js";
 import { plot } from "../ui/plot.js";
 import { loaded } from "../ui/region.js";
 import { empty } from "../ui/states.js";
@@ -30,7 +30,7 @@ export function kidneyPanel(record) {
 
 export function kidneyFunction(kidney) {
   const trend = kidney.trend ? `, ${kidney.trend}` : "";
-  return figures(
+  const measures = figures(
     ["eGFR", kidney.egfr_bound ?? kidney.egfr ?? "Unknown", "mL/min/1.73 m²"],
     ["CrCl", kidney.crcl ?? "Unknown", "mL/min"],
     ["Creatinine", kidney.creatinine?.toFixed(2) ?? "Unknown", `mg/dL${trend}`],
@@ -41,6 +41,7 @@ export function kidneyFunction(kidney) {
     ],
     kidney.dialysis && ["Dialysis", "Yes"],
   );
+  return [measures, kidney.doubts.map((doubt) => notice("info", doubt))];
 }
 
 function risk(answer) {

@@ -24,8 +24,11 @@ export function timelinePanel(events) {
   const choices = [["", "Everything"], ...kinds.sort((a, b) => a[1].localeCompare(b[1]))];
   const filter = select({ onchange: () => show(AT_A_TIME) }, choices);
   const rows = h("div", { class: "timeline" });
-  const tally = h("span", { class: "aside", role: "status" });
-  const more = button("Show more", () => show(2 * shown));
+  const tally = h("span", { class: "aside", role: "status", tabindex: -1 });
+  const more = button("Show more", () => {
+    show(2 * shown);
+    if (more.hidden) tally.focus();
+  });
   let shown;
 
   function show(howMany) {
@@ -50,8 +53,18 @@ function byDay(events) {
   return [...days].map(([day, ofDay]) => [h("h3", {}, day), h("ol", {}, ofDay.map(row))]);
 }
 
+function nameOf({ kind, code, display, concept }) {
+  if (kind === "encounter_start") return sentence(code);
+  return display === code && concept ? `${code} (${concept.replaceAll("_", " ")})` : display;
+}
+
+// One allergy can be read as several things, each of which is an event.
+function allergyReading({ code, category }) {
+  if (category === "unmapped") return h("small", { class: "doubt" }, "It was not recognised.");
+  return ["ingredient", "class"].includes(category) && h("small", {}, ` ${category}: ${code}`);
+}
+
 function row(event) {
-  const name = event.kind === "encounter_start" ? sentence(event.code) : event.display;
   const isAbnormal = event.kind === "result" && ["high", "low"].includes(event.category);
   return h(
     "li",
@@ -61,7 +74,8 @@ function row(event) {
     h(
       "span",
       {},
-      name,
+      nameOf(event),
+      event.kind === "allergy" && allergyReading(event),
       event.value != null && h("b", {}, ` ${quantity(event)} `),
       isAbnormal && tag(sentence(event.category), "warning"),
       event.note && h("small", { class: "doubt" }, event.note),

@@ -13,8 +13,8 @@ import { totals, unitsPanel } from "./units.js";
 const PAGE = 500;
 const WORKLISTS = [
   ["", "Everyone"],
-  ["pharmacist", "With a renal flag"],
-  ["discharge", "Likely to leave in 2 days"],
+  ["pharmacist", "Renal flag, or not checked"],
+  ["discharge", "Likely to leave within 2 days"],
 ];
 
 export function wardPage() {
@@ -59,6 +59,6 @@ function render(census, show, pastFirstPage) {
 // The census leaves out those who have gone home, whose pages can still be read.
 function patientFinder() {
   const id = h("input", { required: true, pattern: ".*\\S.*", autocomplete: "off", size: 12 });
-  const open = () => location.assign(address("patient", id.value.trim()));
+  const open = () => location.assign(address("patient", id.value.trim().replace(/^Patient\//, "")));
   return form({ class: "controls" }, open, field("Patient id", id), h("button", {}, "Open"));
 }

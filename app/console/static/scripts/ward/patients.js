@@ -6,7 +6,7 @@ import { calendarDate, dayOfStay, number, sentence } from "../ui/format.js";
 import { chance, groupedTable, panel, stamp, tag } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
 
-const COLUMNS = ["Patient", "Stay", "Discharge in 2 days", "Expected", "Renal flags"];
+const COLUMNS = ["Patient", "Stay", "Discharge within 2 days", "Expected", "Renal flags"];
 const { compare } = new Intl.Collator("en", { numeric: true });
 const byId = (a, b) => compare(a.patient_id, b.patient_id);
 
@@ -21,7 +21,7 @@ export function patientsPanel(census, paging) {
   return panel(
     "Patients",
     `Showing ${number(shown.length)} of ${number(census.matching)}. ` +
-      "A patient's own page also lists the orders that could not be checked.",
+      "A drug that was not recognised is listed only on the patient's own page.",
     shown.length
       ? groupedTable(COLUMNS, groups, { class: "patients" })
       : empty("Nobody is on this list."),
@@ -47,8 +47,11 @@ function expected({ discharge_order: order, within_days: within, expected_date: 
 }
 
 function renalFlags(flags, unchecked) {
-  if (!flags.length) return h("small", {}, unchecked.length ? `Not checked: ${unchecked[0].drug}` : "No flag");
-  const labels = new Map(flags.map((f) => [`${sentence(f.severity)}: ${f.drug}`, f.severity]));
+  const labels = new Map([
+    ...flags.map(({ severity, drug }) => [`${sentence(severity)}: ${drug}`, severity]),
+    ...unchecked.map(({ drug }) => [`Not checked: ${drug}`, ""]),
+  ]);
+  if (!labels.size) return h("small", {}, "No flag");
   return h(
     "span",
     { class: "flags" },

@@ -7,7 +7,7 @@ import { figures, panel, table } from "../ui/parts.js";
 export function totals({ units, at, in_hospital: inHospital, not_forecast: notForecast }) {
   const sum = (valueOf) => units.reduce((total, unit) => total + valueOf(unit), 0);
   const expected = (days) => [
-    `Expected to leave in ${count(days, "day")}`,
+    `Expected to leave within ${count(days, "day")}`,
     notForecast === inHospital
       ? "Unknown"
       : sum((unit) => unit.expected_discharges?.[days].expected ?? 0).toFixed(1),
@@ -41,8 +41,8 @@ export function unitsPanel({ units }) {
   ];
   return panel(
     "Expected discharges by unit",
-    "Each with its 90% range",
-    table(["Unit", "In 1 day", "In 2 days"], units.map(row), { class: "units" }),
+    "Within 1 and 2 days, each with its 90% range",
+    table(["Unit", "1 day", "2 days"], units.map(row), { class: "units" }),
   );
 }
 
