@@ -9,7 +9,7 @@ from app.safety.gaps import Gap, in_order
 from app.safety.indications import in_words
 from app.safety.kidney import Kidney
 from app.safety.limits import Excess, Regimen, excess_over, limit_in_words, regimen_within
-from app.safety.rules import Action, Band, Variant
+from app.safety.rules import Action, Band, Subject, Variant
 from app.safety.scope import SEVERITIES, Severity
 
 _CONDITIONAL = "This holds only if that is the indication."
@@ -24,10 +24,9 @@ class Breach:
     excess: Excess | None
     """None unless the band is a limit."""
 
-    @property
-    def strictness(self) -> tuple[bool, int]:
+    def strictness(self, weight: float | None) -> tuple[bool, int, float]:
         rank = SEVERITIES.index(self.band.severity) - bool(self.excess and self.excess.as_needed)
-        return self.band.action is Action.AVOID, rank
+        return self.band.action is Action.AVOID, rank, -self.band.most_mg_a_day(weight)
 
     def severity(self, kidney: Kidney) -> Severity:
         is_milder = self.excess and (self.excess.as_needed or kidney.continuous_dialysis)
@@ -38,23 +37,37 @@ class Breach:
             return None
         return regimen_within(self.band, dose, kidney.weight)
 
-    def message(self, subject: Sequence[str], certain: bool, gaps: set[Gap], kidney: Kidney) -> str:
-        """The first sentence stands alone, as a card's summary."""
-        sentences = [f"{' / '.join(subject).capitalize()}: {self._finding()}.", self.band.note]
-        sentences += [] if certain else [_CONDITIONAL]
-        sentences += [gap.explanation for gap in in_order(gaps.union(kidney.doubts))]
-        sentences += [_CONTINUOUS] if self.excess and kidney.continuous_dialysis else []
-        return " ".join(filter(None, sentences))
-
-    def _finding(self) -> str:
+    def finding(self, subject: Subject) -> str:
+        """One sentence that stands alone, as a card's summary."""
         if (excess := self.excess) is not None:
             ordered = f"{'up to ' if excess.as_needed else ''}{excess.ordered}"
-            where = f"{_purpose(self.variant)} {self.grounds}"
-            return f"{ordered}; the limit{where} is {limit_in_words(self.band)}"
-        if self.band.action is Action.REVIEW:
-            return f"review {self.grounds}"
-        words = avoid_in_words(self.variant, self.band, self.grounds)
-        return words[0].lower() + words[1:]
+            limit = f"{limit_in_words(self.band)}{_purpose(self.variant)}"
+            words = f"{ordered}; the limit {self.grounds} is {limit}"
+        elif self.band.action is Action.REVIEW:
+            words = f"review {self.grounds}"
+        else:
+            words = avoid_in_words(self.variant, self.band, self.grounds)
+        return f"{' / '.join(subject).capitalize()}: {words[0].lower()}{words[1:]}."
+
+    @property
+    def if_indicated(self) -> str:
+        """What holds instead, should this variant's indication be the true one."""
+        if self.band.action is Action.LIMIT:
+            return f"For {in_words(self.variant)}, the limit is {limit_in_words(self.band)}."
+        return f"For {in_words(self.variant)}, {self.band.action} it."
+
+
+def message_of(
+    breaches: Sequence[Breach], subject: Subject, certain: bool, gaps: set[Gap], kidney: Kidney
+) -> str:
+    """`breaches` are those of each possible indication, the most permissive first."""
+    breach, *stricter = breaches
+    sentences = [breach.finding(subject), breach.band.note, "" if certain else _CONDITIONAL]
+    sentences += [other.if_indicated for other in stricter]
+    sentences += [gap.explanation for gap in in_order(gaps.union(kidney.doubts))]
+    if breach.excess and kidney.continuous_dialysis:
+        sentences.append(_CONTINUOUS)
+    return " ".join(filter(None, sentences))
 
 
 def breach_of(

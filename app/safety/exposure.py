@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from app.safety.gaps import Gap
+from app.safety.rules import Subject
 from app.terminology.drugs import Drug
 from app.timeline.clock import DAY
 from app.timeline.dosing import Step
@@ -50,10 +51,9 @@ class Total:
 
 
 def doses_of(
-    order: Event, drug: Drug, subject: tuple[str, ...], weight: float | None, time: float
+    order: Event, drug: Drug, subject: Subject, weight: float | None, time: float
 ) -> list[Dose]:
     steps = (order.dosing.steps if order.dosing else ()) or _UNREAD
-    has_phases = any(step.phase for step in steps)
     doses = []
     for step in steps:
         amount = _amount_of(step, drug, subject)
@@ -62,12 +62,13 @@ def doses_of(
         else:
             mg, mg_per_kg = amount, (amount / weight if amount and weight else None)
         start = min(order.known_at, time) if step.starts_at is None else step.starts_at
-        end = _end_of(step, math.inf if has_phases and step.phase else start)
+        # A later phase begins at a time that is not known, so its length cannot end it.
+        end = _end_of(step, math.inf if step.phase else start)
         doses.append(Dose(step, mg, mg_per_kg, start, end))
     return doses
 
 
-def _amount_of(step: Step, drug: Drug, subject: tuple[str, ...]) -> float | None:
+def _amount_of(step: Step, drug: Drug, subject: Subject) -> float | None:
     if drug.ingredients == subject:
         return step.mg
     if len(step.parts) != len(drug.ingredients):
@@ -116,11 +117,11 @@ def _phases(doses: Sequence[Dose]) -> list[list[Dose]]:
 
 
 def _heaviest(doses: Sequence[Dose], per_kg: bool) -> list[Dose]:
-    def weight(phase: list[Dose]) -> tuple[float, int]:
+    def size(phase: list[Dose]) -> tuple[float, int]:
         total = _total([phase], per_kg)
         return total.amount(per_kg), len(total.gaps)
 
-    return max(_phases(doses), key=weight, default=[])
+    return max(_phases(doses), key=size, default=[])
 
 
 def _total(orders: Sequence[Sequence[Dose]], per_kg: bool) -> Total:

@@ -88,7 +88,9 @@ class Kidney:
         value = clearance.cockcroft_gault(result.value, age, weight, self.female)
         if measure is Measure.CRCL_PER_SURFACE and height and self.weight:
             name, value = measure.value, value * 1.73 / clearance.body_surface(self.weight, height)
-        return Reading(name, round(value, 1), _INVERSE[result.comparator[:1]])
+        # With no sex on record this is a man's clearance, the highest that it could be.
+        bound = _INVERSE[result.comparator[:1]] or ("<" if Gap.NO_SEX in self.doubts else "")
+        return Reading(name, round(value, 1), bound)
 
 
 def whole_years(chart: Chart, time: float) -> int | None:
@@ -135,11 +137,15 @@ def _estimate(
     creatinines = list(filter(_is_plausible, creatinines))
     result = max(possibly_latest(creatinines), key=lambda r: r.value or 0, default=None)
     report = _lowest_report(reported) if reported else None
+    if result is not None:
+        kidney.trend = _trend(creatinines, result)
     if result and report and result.clinical_time + _SAME_SAMPLE < report.clinical_time < UNDATED:
+        # The later eGFR takes over, but a rise just before it is still a reason to doubt it.
+        if report.clinical_time - result.clinical_time > ACUTE_WITHIN:
+            kidney.trend = None
         result = None
     if result is not None:
         kidney.creatinine, kidney.measured_at = result, result.clinical_time
-        kidney.trend = _trend(creatinines, result)
         kidney.egfr = (
             _childs_egfr(kidney, result) if kidney.is_child else egfr_of(result, kidney.age, sex)
         )

@@ -29,20 +29,21 @@ class Excess:
     as_needed: bool
     """The limit is passed only if as-needed doses are taken."""
     alone: bool
+    """No other order had to be added to it."""
 
 
 def excess_over(
     band: Band, own: Sequence[Dose], others: Sequence[Sequence[Dose]], time: float
 ) -> tuple[Excess | None, set[Gap]]:
-    if band.single_dose is not None:
-        # A loading dose has its own ceiling, and is no part of the daily dose.
-        ceiling = band.single_dose
-        excess, gaps = _single_excess(ceiling, [dose for dose in own if _is_load(dose, ceiling)])
+    gaps: set[Gap] = set()
+    if (ceiling := band.single_dose) is not None:
+        # A loading dose has its own ceiling, and is no part of the daily dose. A dose with no
+        # frequency may be either, so it is held against both.
+        loads = [dose for dose in own if _is_load(dose, ceiling) or not dose.has_frequency]
+        excess, gaps = _load_excess(ceiling, loads)
         own, *others = ([d for d in doses if not _is_load(d, ceiling)] for doses in (own, *others))
         if excess or not own:
             return excess, gaps
-    else:
-        gaps = set()
     worst, unread = _worst(band, own, others, time)
     if worst is None:
         return None, gaps | unread
@@ -66,14 +67,13 @@ def _exceeds(amount: float, limit: Amount) -> bool:
     return amount > limit.mg * (_ROUNDING_BY_WEIGHT if limit.per_kg else _ROUNDING)
 
 
-def _single_excess(limit: Amount, singles: Sequence[Dose]) -> tuple[Excess | None, set[Gap]]:
+def _load_excess(limit: Amount, loads: Sequence[Dose]) -> tuple[Excess | None, set[Gap]]:
     gaps: set[Gap] = set()
-    for dose in singles if math.isfinite(limit.mg) else ():
+    for dose in loads if math.isfinite(limit.mg) else ():
         amount = ((dose.mg_per_kg if limit.per_kg else dose.mg) or 0) * dose.times_a_day
         if _exceeds(amount, limit):
-            return Excess(
-                f"{Amount(amount, limit.per_kg)} as a load", dose.step.as_needed, True
-            ), gaps
+            ordered = f"{Amount(amount, limit.per_kg)} as a load"
+            return Excess(ordered, dose.step.as_needed, alone=True), gaps
         gaps.update(gaps_of(dose, limit.per_kg))
     return None, gaps
 

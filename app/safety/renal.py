@@ -8,19 +8,17 @@ from itertools import islice
 from msgspec.structs import replace
 
 from app.safety.bands import Use, place
-from app.safety.breaches import avoid_in_words, breach_of
+from app.safety.breaches import avoid_in_words, breach_of, message_of
 from app.safety.exposure import Dose, doses_of, still_to_come, totals
 from app.safety.gaps import Gap, in_order
 from app.safety.indications import possible_variants
 from app.safety.kidney import Kidney
-from app.safety.rules import Action, Rule
+from app.safety.rules import Action, Rule, Subject
 from app.safety.scope import Bar
 from app.safety.verdicts import Flag, Verdict
 from app.terminology.drugs import Drug, Lexicon
 from app.timeline.chart import Chart
 from app.timeline.events import Event
-
-Subject = tuple[str, ...]
 
 _MOST_ADDED = 12
 
@@ -105,23 +103,26 @@ class RenalRules:
             breaches += [breach] if breach else []
             gaps |= placing.gaps | unread
         if not breaches:
-            return gaps
+            return gaps | {Gap.DIALYSIS} if kidney.dialysis else gaps
         if _lacks_route(rule, verdict.drug):
             return gaps | {Gap.NO_ROUTE}
         # The most permissive limit is the one that is surely broken, if all of them are.
-        breach, certain = min(breaches, key=lambda b: b.strictness), len(breaches) == len(variants)
+        breaches.sort(key=lambda breach: breach.strictness(kidney.weight))
+        breach, certain = breaches[0], len(breaches) == len(variants)
         is_plain = order.dosing is not None and len(order.dosing.steps) == 1
         may_suggest = certain and not gaps and is_plain and verdict.drug.ingredients == subject
         flag = Flag(
             order.source,
             "+".join(subject),
             breach.severity(kidney) if certain else "info",
-            breach.message(subject, certain, gaps, kidney),
+            message_of(breaches, subject, certain, gaps, kidney),
             breach.band.source,
             rule.name,
             breach.suggestion(own[0], kidney) if may_suggest else None,
         )
-        verdict.flags.append(flag)
+        # A second rule's mere remark adds nothing to a flag on the same drug.
+        if flag.severity != "info" or all(other.drug != flag.drug for other in verdict.flags):
+            verdict.flags.append(flag)
         return gaps
 
     def _beside(

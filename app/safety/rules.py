@@ -1,5 +1,6 @@
 """Renal rules: for one drug, bands of kidney function and what holds in each."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -8,6 +9,9 @@ from app.safety.comparisons import Comparison
 from app.safety.kidney import Measure
 from app.safety.scope import Scope, Severity
 from app.terminology.drugs import Drug, Lexicon
+
+Subject = tuple[str, ...]
+"""The ingredient that a rule is about, or those of a combination whose masses are added."""
 
 
 class Action(StrEnum):
@@ -67,6 +71,12 @@ class Band:
     def daily(self) -> Amount | None:
         return self.dose and Amount(self.dose.mg * 24 / self.every_hours, self.dose.per_kg)
 
+    def most_mg_a_day(self, weight: float | None) -> float:
+        """Infinite where the band sets no dose, or sets it by a weight that is not known."""
+        if (daily := self.daily) is None:
+            return math.inf
+        return daily.mg * (weight or math.inf) if daily.per_kg else daily.mg
+
 
 @dataclass(frozen=True, slots=True)
 class Variant:
@@ -100,7 +110,7 @@ class Rule:
             for band in variant.bands
         )
 
-    def subjects(self, drug: Drug, lexicon: Lexicon) -> Sequence[tuple[str, ...]]:
+    def subjects(self, drug: Drug, lexicon: Lexicon) -> Sequence[Subject]:
         """The drug's ingredients that the rule is about, grouped as their doses are counted."""
         if self.scope.all_of:
             return [tuple(sorted(self.scope.all_of))]

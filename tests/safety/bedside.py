@@ -46,8 +46,8 @@ def with_crcl(value):
     return adult(68 / value, age=68, sex="male", kg=68)
 
 
-def with_egfr(value):
-    chart = adult(None, age=68)
+def with_egfr(value, age=68):
+    chart = adult(None, age=age)
     chart.result("98979-8", value, "mL/min/{1.73_m2}")
     return chart
 

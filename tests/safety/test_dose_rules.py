@@ -82,6 +82,7 @@ def test_an_unreadable_neighbour_gives_no_pass():
         (("gabapentin", 300, None), Gap.NO_FREQUENCY),
         (("gabapentin", 900, None), "warning"),
         (("levofloxacin", 750, None), Gap.NO_FREQUENCY),
+        (("levofloxacin", 1000, None), "warning"),
         (("tramadol", None, "Q6H"), "warning"),
         (("metformin", None, None), "critical"),
         (("zorblex", 5, "daily"), Gap.UNRECOGNISED),
@@ -142,6 +143,28 @@ def test_an_old_thrombosis_no_longer_explains_a_dose():
     [flag] = verdict(chart, "enoxaparin", 40, "daily", "SC").flags
     assert "for thromboprophylaxis" in flag.message
     assert "only if that is the indication" in flag.message
+
+
+@pytest.mark.parametrize(("kg", "suggested"), [(60, "60 mg every 24 h"), (None, "None")])
+def test_with_no_indication_a_treatment_dose_is_not_cut_to_prophylaxis(kg, suggested):
+    [flag] = verdict(adult(kg=kg), "enoxaparin", 60, "Q12H", "SC").flags
+    assert "is 1 mg/kg once daily for" in flag.message
+    assert "For thromboprophylaxis, the limit is 30 mg once daily." in flag.message
+    assert (flag.severity, str(flag.suggestion)) == ("warning", suggested)
+
+
+def test_a_ban_for_another_possible_indication_is_said_too():
+    [flag] = verdict(adult(), "dabigatran", 150, "BID").flags
+    assert flag.message.endswith("For thromboembolism or thromboprophylaxis, avoid it.")
+
+
+def test_a_history_of_fibrillation_does_not_pass_a_prophylactic_dose_as_treatment():
+    chart = adult()
+    chart.diagnosis("I48.0", hour=-9000)
+    [flag] = verdict(chart, "enoxaparin", 40, "daily", "SC").flags
+    assert "30 mg a day. That is the limit for prophylaxis" in flag.message
+    for mg in (30, 60):
+        assert outcome(verdict(chart, "enoxaparin", mg, "daily", "SC")) == "pass"
 
 
 def test_cotrimoxazole_is_counted_as_trimethoprim():

@@ -105,6 +105,13 @@ def test_dialysis_rules_out_what_the_lowest_band_does_and_passes_nothing():
     assert not Bedside(chart, hour=10 + 7 * 24 + 1).kidney.dialysis
 
 
+@pytest.mark.parametrize("drug", ["digoxin", "spironolactone"])
+def test_dialysis_gives_no_pass_where_a_rule_is_only_for_older_adults(drug):
+    chart = adult(6.0, age=50)
+    dialyse(chart, 10)
+    assert outcome(verdict(chart, drug, 0.25, "daily")) == Gap.DIALYSIS
+
+
 def test_a_diagnosis_or_a_dialysate_also_means_dialysis():
     diagnosed, treated = adult(0.7), adult(0.7)
     diagnosed.diagnosis("Z99.2", hour=-2000)
@@ -139,6 +146,14 @@ def test_a_later_egfr_overtakes_the_creatinine():
     assert outcome(verdict(chart, "gabapentin", 100, "daily")) == Gap.NO_CREATININE
 
 
+@pytest.mark.parametrize(("hour", "expected"), [(32, Gap.RISING), (80, "pass")])
+def test_an_egfr_stamped_soon_after_a_rise_does_not_hide_it(hour, expected):
+    chart = adult(0.7)
+    chart.creatinine(1.1, 30)
+    chart.result("98979-8", 55, "mL/min", hour=hour)
+    assert outcome(verdict(chart, *METFORMIN, hour=90)) == expected
+
+
 @pytest.mark.parametrize(("value", "unit"), [(2.4, ""), (212, "mg/dL"), (0, "mg/dL")])
 def test_an_unusable_latest_creatinine_gives_no_pass(value, unit):
     chart = adult(0.7)
@@ -165,6 +180,12 @@ def test_missing_demographics_can_flag_but_not_pass(field, gap):
         chart = adult(creatinine)
         del chart.patient[field]
         assert outcome(verdict(chart, *METFORMIN)) == expected
+
+
+def test_without_a_sex_the_clearance_is_only_an_upper_bound():
+    chart = adult()
+    del chart.patient["gender"]
+    assert str(Bedside(chart).kidney.reading(Measure.CRCL)) == "CrCl <22.6"
 
 
 def test_orders_for_a_test_do_not_push_out_its_results():

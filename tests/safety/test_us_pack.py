@@ -148,9 +148,11 @@ def test_apixaban_is_halved_for_fibrillation_with_two_of_three(
     assert verdict(chart, "apixaban", 2.5, "BID").flags == []
 
 
-def test_baclofen_is_ruled_out_only_in_older_adults():
-    assert outcome(verdict(adult(age=64), "baclofen", 5, "TID")) == "pass"
-    assert outcome(verdict(adult(age=65), "baclofen", 5, "TID")) == "warning"
+@pytest.mark.parametrize(
+    ("age", "egfr", "expected"), [(64, 29.9, "warning"), (64, 30, "pass"), (65, 59.9, "warning")]
+)
+def test_baclofen_is_ruled_out_sooner_in_older_adults(age, egfr, expected):
+    assert outcome(verdict(with_egfr(egfr, age), "baclofen", 5, "TID")) == expected
 
 
 def test_low_dose_aspirin_has_no_rule_and_is_not_withheld():
