@@ -36,7 +36,8 @@ class Safety:
         self._allergies = Allergies(cross_reactivity, lexicon)
         self._guards = Guards(settings.guards or built_in("guards.csv"), lexicon)
         lines = lines_of(settings.high_alert or built_in("high_alert.csv"), ["drug"])
-        self._high_alert = Scope(frozenset().union(*(n.drugs("drug", lexicon) for n in lines)))
+        names = (name for line in lines for name in line.drugs("drug", lexicon))
+        self._high_alert = Scope(frozenset(names))
         self.renal = RenalRules(rules_of(settings, lexicon), lexicon)
 
     def screen(self, chart: Chart, time: float, drafts: Sequence[Event] = ()) -> Screen:
@@ -49,22 +50,23 @@ class Safety:
     def allows_one_click(self, drug: Drug) -> bool:
         return self._settings.one_click_high_alert or not self._high_alert.covers(drug)
 
+    def situation(self, chart: Chart, time: float, drafts: Sequence[Event] = ()) -> Situation:
+        """What `renal.judge` and `conflicts` hold an order against."""
+        return Situation(chart, time, kidney_of(chart, time), _in_force(chart, drafts))
+
     def review_doses(
         self, orders: Sequence[Event], chart: Chart, time: float, drafts: Sequence[Event] = ()
     ) -> DoseReview:
         """The renal verdict on each of `orders`, beside all that is active or drafted."""
-        situation = Situation(chart, time, kidney_of(chart, time), _in_force(chart, drafts))
+        situation = self.situation(chart, time, drafts)
         return DoseReview(situation.kidney, [self.renal.judge(o, situation) for o in orders])
 
-    def conflicts(
-        self, orders: Sequence[Event], chart: Chart, time: float, drafts: Sequence[Event] = ()
-    ) -> list[tuple[Event, Bar]]:
+    def conflicts(self, orders: Sequence[Event], at: Situation) -> list[tuple[Event, Bar]]:
         """For each of `orders`, the gravest allergy and the gravest guard that it meets."""
-        codes = [order.code for order in _in_force(chart, drafts)]
+        guards = self._guards.bars(at.chart, at.time, at.kidney, [o.code for o in at.orders])
         found = []
-        guards = self._guards.bars(chart, time, kidney_of(chart, time), codes)
-        for bars in (self._allergies.bars(chart), guards):
-            for order in orders if bars else ():
+        for bars in filter(None, (self._allergies.bars(at.chart), guards)):
+            for order in orders:
                 drug = self._lexicon.describe(order.code)
                 if met := [bar for bar in bars if bar.scope.covers(drug)]:
                     found.append((order, max(met, key=lambda bar: bar.rank)))

@@ -52,4 +52,4 @@ _EXPLANATIONS = {
 
 def in_order(gaps: set[Gap]) -> list[Gap]:
     """The weightiest first."""
-    return [gap for gap in Gap if gap in gaps] if len(gaps) > 1 else list(gaps)
+    return [gap for gap in Gap if gap in gaps] if gaps else []

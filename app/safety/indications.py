@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache
+from typing import NamedTuple
 
 from app.safety.rules import Rule, Variant
 from app.safety.sheets import built_in, lines_of
@@ -14,14 +15,20 @@ from app.timeline.dosing import OTHER_REASON
 _DAYS = "diagnosis counts for days"
 
 
+class _Indications(NamedTuple):
+    by_wording: dict[str, str]
+    diagnosis_counts_for: dict[str, float]
+
+
 @cache
-def _table() -> tuple[dict[str, str], dict[str, float]]:
-    by_wording, lifetimes = {}, {}
+def _table() -> _Indications:
+    table = _Indications({}, {})
     for line in lines_of(built_in("indications.csv"), ["indication", _DAYS, "wording"]):
         name = line.concept("indication", line["indication"])
-        by_wording.update(dict.fromkeys(map(plain, [name, *line.listed("wording")]), name))
-        lifetimes[name] = line.number(_DAYS) * DAY if line[_DAYS] else math.inf
-    return by_wording, lifetimes
+        table.by_wording.update(dict.fromkeys(map(plain, [name, *line.listed("wording")]), name))
+        if line[_DAYS]:
+            table.diagnosis_counts_for[name] = line.number(_DAYS) * DAY
+    return table
 
 
 def possible_variants(
@@ -42,12 +49,12 @@ def possible_variants(
 def _concept_of(reason: str) -> str:
     """Words that are not in the table could mean anything, so they say nothing."""
     if reason.startswith("text:"):
-        return _table()[0].get(plain(reason.removeprefix("text:")), "")
+        return _table().by_wording.get(plain(reason.removeprefix("text:")), "")
     return reason
 
 
 def _has(chart: Chart, indication: str, time: float) -> bool:
-    lifetime = _table()[1].get(indication, math.inf)
+    lifetime = _table().diagnosis_counts_for.get(indication, math.inf)
     return any(time - f.clinical_time <= lifetime for f in chart.findings.get(indication, ()))
 
 

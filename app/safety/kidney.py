@@ -115,15 +115,14 @@ def kidney_of(chart: Chart, time: float) -> Kidney:
     age, findings = whole_years(chart, time), chart.findings
     is_child = age is not None and age < ADULT
     continuous = _on_continuous_dialysis(chart, time)
+    heights, height_lasts = (_CHILD_HEIGHTS, YEAR / 2) if is_child else (_ADULT_HEIGHTS, 20 * YEAR)
     kidney = Kidney(
         age,
-        chart.sex == "female",
-        _latest_value(findings.get("weight", ()), _PLAUSIBLE["weight"], time - YEAR),
-        _latest_value(findings.get("height", ()), _CHILD_HEIGHTS, time - YEAR / 2)
-        if is_child
-        else _latest_value(findings.get("height", ()), _ADULT_HEIGHTS, time - 20 * YEAR),
-        continuous or _on_dialysis(chart, time),
-        continuous,
+        female=chart.sex == "female",
+        weight=_latest_value(findings.get("weight", ()), _PLAUSIBLE["weight"], time - YEAR),
+        height=_latest_value(findings.get("height", ()), heights, time - height_lasts),
+        dialysis=continuous or _on_dialysis(chart, time),
+        continuous_dialysis=continuous,
     )
     creatinines, reported = findings.get("creatinine", ()), findings.get("egfr", ())
     _estimate(kidney, chart.sex, creatinines, reported)

@@ -17,7 +17,7 @@ from app.terminology.site.fields import SiteFile
 from app.terminology.site.safety import SafetySettings
 from app.timeline.dosing import OTHER_REASON
 
-SUBJECTS = ("age", "weight", "creatinine", "daily mg")
+_SUBJECTS = ("age", "weight", "creatinine", "daily mg")
 _RULE_COLUMNS = ("drug", "except", "route", "measure")
 _LIMIT_COLUMNS = ("dose", "every hours", "keep interval")
 _COLUMNS = (
@@ -38,7 +38,8 @@ def rules_of(settings: SafetySettings, lexicon: Lexicon) -> list[Rule]:
     pack = settings.renal_pack
     rules = read_pack(built_in_pack(pack) if isinstance(pack, str) else pack, lexicon)
     names, off = [rule.name for rule in rules], {name.lower() for name in settings.rules_off}
-    for name in sorted(off.difference(names)):
+    if unknown := off.difference(names):
+        name = min(unknown)
         hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, names, 1))
         raise InvalidInput(f"safety.rules_off: the renal pack has no rule '{name}'.{hint}")
     return [rule for rule in rules if rule.name not in off]
@@ -147,10 +148,10 @@ def _criteria(line: Line) -> Criteria:
     comparisons = []
     for item in items:
         comparison = comparison_in(line, "only if", item)
-        if comparison is not None and comparison.subject in SUBJECTS:
+        if comparison is not None and comparison.subject in _SUBJECTS:
             comparisons.append(comparison)
         elif item != "starting" or some:
-            options = ", ".join(SUBJECTS)
+            options = ", ".join(_SUBJECTS)
             raise line.fault("only if", f"'{item}' is not 'starting', nor compares {options}")
     needed = int(some[1]) if some else len(comparisons)
     if some and not 0 < needed <= len(comparisons):

@@ -1,5 +1,6 @@
 """A rule pack, applied to one patient's orders."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -145,12 +146,13 @@ class RenalRules:
 
 def _avoid_edges(rule: Rule) -> list[float]:
     bands = (b for variant in rule.variants for b in variant.bands if b.action is Action.AVOID)
-    return [band.edge.limit if band.edge else float("inf") for band in bands]
+    return [band.edge.limit if band.edge else math.inf for band in bands]
 
 
 def _lacks_route(rule: Rule, drug: Drug) -> bool:
-    scope = rule.scope
-    return drug.route == "unknown" and bool(scope.routes) and scope.by_any_route().covers(drug)
+    if drug.route != "unknown" or not rule.scope.routes:
+        return False
+    return rule.scope._replace(routes=frozenset()).covers(drug)
 
 
 def _daily_mg(own: Sequence[Dose], others: Sequence[Sequence[Dose]], time: float) -> float | None:

@@ -24,12 +24,8 @@ class Scope(NamedTuple):
     """Empty for any route."""
     spared: tuple[str, ...] = ()
     """The exact ingredients of one drug that is left out; `excepted` would take heparin's class."""
-
     all_of: frozenset[str] = frozenset()
     """The ingredients that a drug must have together."""
-
-    def by_any_route(self) -> "Scope":
-        return self._replace(routes=frozenset())
 
     def covers(self, drug: Drug) -> bool:
         if self.systemic_only and not drug.is_systemic:

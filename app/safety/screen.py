@@ -29,12 +29,10 @@ class Screen:
         self._drug_codes = drug_codes
         self._lexicon = lexicon
 
-    def reason_to_withhold(self, drug: Drug) -> str | None:
-        return next((bar.reason for bar in self._bars if bar.scope.covers(drug)), None)
-
     def withheld(self, index: DrugIndex) -> dict[str, str]:
         """The reason for each drug code of the index that must not be suggested."""
         reasons: dict[str, str] = {}
+        # Written last, the first of the gravest reasons stands.
         for bar in reversed(self._bars):
             reasons.update(dict.fromkeys(index.codes_in(bar.scope), bar.reason))
         return reasons

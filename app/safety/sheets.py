@@ -58,7 +58,8 @@ class Line:
             raise self.fault(column, "it names no ingredient or class")
         for name in names:
             if not lexicon.knows(name):
-                hint = _hint(lexicon.near_matches(name))
+                near = lexicon.near_matches(name)
+                hint = f" (did you mean {near[0]}?)" if near else ""
                 raise self.fault(column, f"'{name}' is not an ingredient or a class{hint}")
         return frozenset(names)
 
@@ -87,7 +88,3 @@ def lines_of(file: SiteFile, columns: Sequence[str]) -> list[Line]:
     if not rows:
         raise InvalidInput(f"{file.name}: the table has no rows.")
     return [Line(file.name, row) for row in rows]
-
-
-def _hint(near: Sequence[str]) -> str:
-    return f" (did you mean {near[0]}?)" if near else ""

@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from app.bundle import ModelStamp
+from app.safety.scope import Severity as Severity
 from app.terminology.drugs import Drug
 from app.terminology.site.cards import CardKind
 
@@ -19,9 +20,6 @@ class Hook(StrEnum):
     ORDER_SIGN = "order-sign"
     ENCOUNTER_START = "encounter-start"
     ENCOUNTER_DISCHARGE = "encounter-discharge"
-
-
-Severity = Literal["info", "warning", "critical"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +62,7 @@ Proposal = OrderDrug | OrderItem | OpenOrderSet | RemoveDraft | ChangeDraft
 class Passage:
     heading: str
     lines: Sequence[str]
+    """With none, the card leaves the passage out."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -79,3 +78,8 @@ class Advice:
     """The model it rests on; None when it comes from rules alone."""
     facts: Sequence[str]
     """What it rests on. Once overridden, it is shown to that user again only when these change."""
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")

@@ -65,7 +65,7 @@ class WithheldDrug:
 
 
 Keep = Callable[[Answer], None]
-"""Puts an answer in the audit log, card or no card, so that the monitor judges all of them."""
+"""Puts an answer in the audit log, card or no card, for the monitor to judge."""
 
 
 def discard(answer: Answer) -> None:

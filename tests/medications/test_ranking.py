@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from app.tasks.advice import Hook
-from app.tasks.medications import card
+from app.tasks.medications import cards
 from app.timeline.chart import Chart
 from app.timeline.events import Event, Kind
 from tests.medications import ward
@@ -132,9 +132,9 @@ def test_a_card_says_what_it_rests_on_and_what_was_withheld(task):
 
 
 def test_a_card_leaves_out_all_that_is_not_worth_suggesting(task, monkeypatch):
-    monkeypatch.setattr(card, "MOST_SUGGESTIONS", 99)
-    monkeypatch.setattr(card, "CANDIDATES", 99)
-    monkeypatch.setattr(card, "LEAST_PROBABILITY", 0)
+    monkeypatch.setattr(cards, "MOST_SUGGESTIONS", 99)
+    monkeypatch.setattr(cards, "CANDIDATES", 99)
+    monkeypatch.setattr(cards, "LEAST_PROBABILITY", 0)
     advice, _ = card_for(task, [*FIRST_DAY, order("atorvastatin|oral", 11)], drafts=[INSULIN])
     codes = {proposal.drug.code for proposal in advice.proposals}
     assert codes.isdisjoint({HABITS[0], INSULIN, FLUSH, UNRECOGNISED, "simvastatin|oral"})
@@ -146,7 +146,7 @@ def test_there_is_no_card_at_discharge(task):
 
 
 def test_a_ranking_is_kept_for_the_audit_even_when_it_makes_no_card(task, monkeypatch):
-    monkeypatch.setattr(card, "LEAST_PROBABILITY", 1)
+    monkeypatch.setattr(cards, "LEAST_PROBABILITY", 1)
     kept = []
     assert task.advise(view(task, FIRST_DAY, 16), Hook.PATIENT_VIEW, kept.append) == []
-    assert [len(answer.medications) for answer in kept] == [card.CANDIDATES]
+    assert [len(answer.medications) for answer in kept] == [cards.CANDIDATES]

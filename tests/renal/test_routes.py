@@ -104,6 +104,15 @@ def test_an_unchecked_draft_is_said_and_a_safe_one_is_not(service):
     assert cards(service, well, "order-sign", well.draft("metformin", 500, "BID")) == []
 
 
+@pytest.mark.parametrize(("active", "at_signing"), [("metformin", 1), ("morphine", 0)])
+def test_only_a_warning_on_an_active_order_interrupts_another_order(service, active, at_signing):
+    chart = adult()
+    chart.order(active, 2, 5, "BID")
+    service.feed(chart)
+    assert len(cards(service, chart, "order-sign", chart.draft("senna"))) == at_signing
+    assert "Active order" in str(cards(service, chart, "encounter-discharge"))
+
+
 def test_allergies_and_guards_have_their_own_card(service):
     chart = adult(0.7)
     chart.allergy("penicillin")

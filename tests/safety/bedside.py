@@ -7,7 +7,7 @@ from app.fhir.decoding import decode_stored
 from app.fhir.readers import read_events
 from app.fhir.readers.medications import order_event
 from app.fhir.record import Known, Record
-from app.safety import Safety, active_orders
+from app.safety import DrugIndex, Safety, active_orders
 from app.safety.kidney import kidney_of
 from app.terminology.site import Site
 from app.timeline.clock import HOUR
@@ -80,10 +80,11 @@ class Bedside:
     def verdicts(self):
         """On the drafts or, with none, on the active orders."""
         orders = self.drafts or active_orders(self.chart)
-        return self.safety.review_doses(orders, self.chart, self.time, self.drafts).verdicts
+        situation = self.safety.situation(self.chart, self.time, self.drafts)
+        return [self.safety.renal.judge(order, situation) for order in orders]
 
     def withholds(self, code):
-        return self.screen.reason_to_withhold(SITE.lexicon.describe(code))
+        return self.screen.withheld(DrugIndex([SITE.lexicon.describe(code)])).get(code)
 
 
 def verdict(chart, *order, hour=48, safety=None, **fields):

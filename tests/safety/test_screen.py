@@ -63,17 +63,23 @@ def test_a_second_anticoagulant_is_withheld_unless_it_replaces_the_first():
     assert Bedside(chart, switch).withholds("apixaban|oral") is None
 
 
-def test_an_index_withholds_what_single_questions_do():
+def test_one_screen_withholds_by_allergy_guard_and_kidney_together():
     chart = adult()
     chart.allergy("penicillin")
     chart.potassium(6)
     stopped = ["metformin+sitagliptin|oral", "ibuprofen|oral", "ampicillin|injection"]
     stopped += ["potassium chloride|oral", "sotalol|oral"]
     allowed = ["diclofenac|topical", "gabapentin|oral", "apixaban|oral", "zorblex|unknown"]
-    at = Bedside(chart)
-    withheld = at.screen.withheld(DrugIndex(map(drug, stopped + allowed)))
-    assert withheld == {code: at.withholds(code) for code in stopped}
+    withheld = Bedside(chart).screen.withheld(DrugIndex(map(drug, stopped + allowed)))
+    assert withheld.keys() == set(stopped)
     assert withheld[stopped[0]] == "Contraindicated at eGFR 20.5 (threshold < 30)"
+
+
+def test_the_gravest_reason_is_the_one_given():
+    chart = adult()
+    chart.allergy("codeine")
+    chart.allergy("morphine")
+    assert Bedside(chart).withholds("morphine|oral") == "Allergy to morphine"
 
 
 def test_an_egfr_screen_would_miss_the_light_old_woman():

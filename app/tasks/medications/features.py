@@ -16,10 +16,10 @@ from app.tasks.medications.memory import (
     TRACE,
     Memory,
     Traces,
-    run_ends,
     symbols_of,
 )
 from app.tasks.medications.vocabulary import FAMILIES, ITEM_KINDS, Tokens, Use
+from app.tasks.runs import run_ends
 from app.timeline.chart import Chart
 from app.timeline.clock import DAY, HOUR, MINUTE, YEAR
 from app.timeline.events import Kind

@@ -1,30 +1,29 @@
 """A few of the facts that the model read, in words. They are inputs, not attributions."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
+from app.tasks.advice import first_few
 from app.tasks.medications.memory import TRACE, Memory, Traces
 from app.tasks.medications.ranker import TASK, Ranker
 from app.tasks.medications.vocabulary import DECILES, Use
 from app.tasks.task import PatientView
 from app.timeline.clock import DAY
-from app.timeline.events import Event, Kind
+from app.timeline.events import Kind
 
 _MOST_NAMES = 3
 
 
-def grounds_of(patient: PatientView, drafts: Sequence[Event], ranker: Ranker) -> list[str]:
+def grounds_of(patient: PatientView, ranker: Ranker) -> list[str]:
     traces = np.frombuffer(Memory.read(patient.memory.get(TASK)).traces, TRACE)
     recent = traces[traces["seen_at"] > patient.time - DAY]
     recent = recent[(-recent["seen_at"]).argsort(kind="stable")]
     known = ranker.tokens.drug_of
     named = {
-        "Being ordered now": sorted({draft.display for draft in drafts if draft.code in known}),
+        "Being ordered now": sorted({d.display for d in patient.drafts if d.code in known}),
         "Active, ordered in the last 24 hours": _active_drugs(recent, patient, ranker),
         "Flagged results in the last 24 hours": _flagged_results(recent, ranker),
     }
-    lines = [f"{label}: {_listed(names)}" for label, names in named.items() if names]
+    lines = [f"{label}: {first_few(names, _MOST_NAMES)}" for label, names in named.items() if names]
     return [*_whereabouts(patient, ranker), *lines]
 
 
@@ -49,8 +48,3 @@ def _flagged_results(recent: Traces, ranker: Ranker) -> list[str]:
     flagged = recent["token"][recent["band"] > DECILES].tolist()
     items = (ranker.vocabulary.items[token - ranker.tokens.first_item] for token in flagged)
     return list(dict.fromkeys(item.display or item.code for item in items))
-
-
-def _listed(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {rest} more" if rest > 0 else "")

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from app.tasks.medications.bags import Bags, Floats, Integers
 from app.tasks.medications.vocabulary import DECILES, Tokens, Use, item_code
+from app.tasks.runs import run_ends
 from app.timeline.chart import Chart
 from app.timeline.clock import ALWAYS, DAY, HOUR, MINUTE, YEAR
 from app.timeline.events import Event, Kind, Setting
@@ -143,13 +144,6 @@ class MedicationsEncoder:
 def symbols_of(token: Integers, band: NDArray[Any], tokens: Tokens) -> Integers:
     symbols: Integers = tokens.first_symbol[token] + band * tokens.is_banded[token]
     return symbols
-
-
-def run_ends(keys: NDArray[Any]) -> Integers:
-    """The position of the last key in each run of equal ones."""
-    is_last = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=is_last[:-1])
-    return is_last.nonzero()[0]
 
 
 def _ends_admission(end: Event, chart: Chart) -> bool:

@@ -37,11 +37,12 @@ def with_drafts(
 ) -> Moment:
     """The moment as it would be had the drafts just been signed."""
     encoder = MedicationsEncoder(tokens, advance, moment.memory)
-    encoder.observe(moment.time, sorted(drafts, key=_draft_order), moment.chart)
+    # Of two drafts of one drug the last gives the band, so their order is fixed.
+    encoder.observe(moment.time, sorted(drafts, key=_is_as_needed), moment.chart)
     return Moment(moment.time, moment.chart, encoder.memory(), [draft.code for draft in drafts])
 
 
-def _draft_order(draft: Event) -> bool:
+def _is_as_needed(draft: Event) -> bool:
     return draft.dosing is not None and draft.dosing.as_needed
 
 

@@ -1,27 +1,23 @@
 """Ranking medications for a patient, past the safety screen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from app.bundle import Bundle
-from app.safety import DrugIndex, Safety, Screen
+from app.safety import DrugIndex, Safety, Screen, drug_drafts
 from app.tasks.advice import Advice, Hook
-from app.tasks.ages import age_group
-from app.tasks.medications import card
-from app.tasks.medications.answer import (
-    MedicationsAnswer,
-    RankedDrug,
-    UnrecognisedOrder,
-)
+from app.tasks.medications import cards
+from app.tasks.medications.answers import MedicationsAnswer, RankedDrug, UnrecognisedOrder
 from app.tasks.medications.bags import Floats
 from app.tasks.medications.features import Moment
 from app.tasks.medications.grounds import grounds_of
 from app.tasks.medications.memory import Memory
 from app.tasks.medications.ranker import TASK, Ranker, with_drafts
+from app.tasks.ranking import caveats_of, likeliest, why_not_ranked
 from app.tasks.task import Encoder, Keep, PatientView, WithheldDrug, discard
 from app.terminology.site import Site
-from app.timeline.events import Event, Kind
+from app.timeline.events import Event
 
 
 class MedicationsTask:
@@ -34,7 +30,8 @@ class MedicationsTask:
         self.drug_codes = codes = self._ranker.vocabulary.drugs if self._ranker else ()
         self._places = {code: place for place, code in enumerate(codes)}
         self._drugs = {code: site.lexicon.describe(code) for code in codes}
-        self._index = DrugIndex(list(self._drugs.values()))
+        self._index = DrugIndex(self._drugs.values())
+        # A drug spells its display out anew on each call.
         self._labels = [(c, d.display, d.rxcuis, d.recognised) for c, d in self._drugs.items()]
 
     def encoder(self, saved: bytes | None) -> Encoder | None:
@@ -54,16 +51,16 @@ class MedicationsTask:
         ]
 
     def advise(self, patient: PatientView, hook: Hook, keep: Keep = discard) -> list[Advice]:
-        if self._ranker is None or hook not in card.HOOKS or self._why_unavailable(patient):
+        if self._ranker is None or hook not in cards.HOOKS or self._why_unavailable(patient):
             return []
         screen = self._screen(patient)
-        answer = self._answer(patient, screen, self.probabilities([patient])[0], card.CANDIDATES)
+        answer = self._answer(patient, screen, self.probabilities([patient])[0], cards.CANDIDATES)
         keep(answer)
-        suggested = card.suggestions(answer, self._drugs, screen)
+        suggested = cards.suggestions(answer, self._drugs, screen)
         if not suggested:
             return []
-        grounds = grounds_of(patient, _drafted(patient), self._ranker)
-        return [card.advice(answer, suggested, grounds)]
+        grounds = grounds_of(patient, self._ranker)
+        return [cards.advice(answer, suggested, grounds)]
 
     def probabilities(self, patients: Sequence[PatientView]) -> Floats:
         """A row for each patient and a column for each of `drug_codes`, none of them screened."""
@@ -74,12 +71,7 @@ class MedicationsTask:
     def _why_unavailable(self, patient: PatientView) -> str | None:
         if self._ranker is None:
             return self._bundle.why_missing(TASK)
-        if reason := patient.why_not_in_hospital:
-            return reason
-        age = patient.on_hand.age_years(patient.time)
-        if age is not None and age_group(age) not in self._ranker.vocabulary.age_groups:
-            return f"The medications model was not trained on {age_group(age)}."
-        return None
+        return why_not_ranked(patient, TASK, self._ranker.vocabulary.age_groups)
 
     def _screen(self, patient: PatientView) -> Screen:
         return self._safety.screen(patient.on_hand, patient.time, patient.drafts)
@@ -87,32 +79,25 @@ class MedicationsTask:
     def _answer(
         self, patient: PatientView, screen: Screen, probabilities: Floats, top_k: int
     ) -> MedicationsAnswer:
-        drafts, reasons = _drafted(patient), screen.withheld(self._index)
-        left_out = {*reasons, *(draft.code for draft in drafts)}
-        order = (-probabilities).argsort(kind="stable")
-        best = order[: top_k + len(left_out)]
-        active = patient.on_hand.orders
-        medications: list[RankedDrug] = []
-        for drug, probability in zip(best.tolist(), probabilities[best].tolist(), strict=True):
-            code, display, rxcuis, recognised = self._labels[drug]
-            if code not in left_out and len(medications) < top_k:
-                medications.append(
-                    RankedDrug(code, display, rxcuis, probability, code in active, recognised)
-                )
+        drafts, reasons = drug_drafts(patient.drafts), screen.withheld(self._index)
+        barred = sorted((self._places[c] for c in reasons), key=lambda p: (-probabilities[p], p))
+        drafted = [self._places[draft.code] for draft in drafts if draft.code in self._places]
+        wanted = np.ones(len(probabilities), bool)
+        wanted[barred + drafted] = False
+        best, active = likeliest(probabilities, wanted, top_k), patient.on_hand.orders
+        medications = []
+        for place, probability in zip(best, probabilities[best].tolist(), strict=True):
+            code, display, rxcuis, recognised = self._labels[place]
+            ranked = RankedDrug(code, display, rxcuis, probability, code in active, recognised)
+            medications.append(ranked)
+        withheld = (self._labels[place] for place in barred)
         return MedicationsAnswer(
             model=self._stamp,
             medications=medications,
-            withheld=self._withheld(reasons, probabilities),
+            withheld=[WithheldDrug(code, display, reasons[code]) for code, display, *_ in withheld],
             unrecognised=self._unrecognised(patient, drafts),
-            caveats=[*screen.caveats, *_gaps(patient)],
+            caveats=caveats_of(patient, screen),
         )
-
-    def _withheld(self, reasons: Mapping[str, str], probabilities: Floats) -> list[WithheldDrug]:
-        places = sorted(
-            (self._places[code] for code in reasons), key=lambda p: (-probabilities[p], p)
-        )
-        labels = (self._labels[place] for place in places)
-        return [WithheldDrug(code, display, reasons[code]) for code, display, _, _ in labels]
 
     def _unrecognised(
         self, patient: PatientView, drafts: Sequence[Event]
@@ -126,19 +111,8 @@ class MedicationsTask:
         return sorted(orders, key=lambda order: order.order)
 
 
-def _drafted(patient: PatientView) -> list[Event]:
-    return [draft for draft in patient.drafts if draft.kind is Kind.MEDICATION_ORDER]
-
-
 def _moment(patient: PatientView, ranker: Ranker) -> Moment:
     moment = Moment(patient.time, patient.chart, Memory.read(patient.memory.get(TASK)))
-    if drafts := _drafted(patient):
+    if drafts := drug_drafts(patient.drafts):
         return with_drafts(moment, drafts, ranker.tokens, ranker.advance)
     return moment
-
-
-def _gaps(patient: PatientView) -> list[str]:
-    chart = patient.chart
-    inputs = {"age": chart.born_at, "sex": chart.sex or None, "time of arrival": chart.stay}
-    missing = [name for name, value in inputs.items() if value is None]
-    return [f"Ranked without the patient's {', '.join(missing)}."] if missing else []

@@ -4,7 +4,16 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from app.safety import Screen
-from app.tasks.advice import Advice, Hook, OpenOrderSet, OrderDrug, OrderItem, Passage, Proposal
+from app.tasks.advice import (
+    Advice,
+    Hook,
+    OpenOrderSet,
+    OrderDrug,
+    OrderItem,
+    Passage,
+    Proposal,
+    first_few,
+)
 from app.tasks.orders.answers import OrdersAnswer, OrderSetsAnswer, RankedOrder, RankedSet, SetItem
 from app.tasks.task import WithheldDrug
 from app.terminology.drugs import Lexicon
@@ -111,12 +120,11 @@ class CardWriter:
             f"{order.display}: {order.probability:.0%}. {sentence or ''}".strip()
             for order, sentence in zip(chosen, sentences, strict=True)
         ]
-        passages = [
+        return [
             Passage(heading, lines),
             Passage("Withheld", _by_reason(withheld)),
             Passage("Missing or not checked", caveats),
         ]
-        return [passage for passage in passages if passage.lines]
 
     def _proposal(self, order: Candidate) -> Proposal:
         if order.kind == "medication":
@@ -128,8 +136,4 @@ def _by_reason(withheld: Sequence[WithheldDrug]) -> list[str]:
     groups: dict[str, list[str]] = {}
     for drug in withheld:
         groups.setdefault(drug.reason, []).append(drug.display)
-    lines = []
-    for reason, names in groups.items():
-        rest = f" and {len(names) - _MOST_WITHHELD} more" if len(names) > _MOST_WITHHELD else ""
-        lines.append(f"{', '.join(names[:_MOST_WITHHELD])}{rest}: {reason}")
-    return lines
+    return [f"{first_few(names, _MOST_WITHHELD)}: {reason}" for reason, names in groups.items()]

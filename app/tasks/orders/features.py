@@ -10,15 +10,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from app.tasks.orders.tally import (
-    Cells,
-    last_cells,
-    minute_of,
-    of_latest_tokens,
-    unpack,
-    window_starts,
-)
+from app.tasks.orders.tally import Cells, minute_of, of_latest_tokens, unpack, window_starts
 from app.tasks.orders.tokens import ROLES, Tokenizer
+from app.tasks.runs import run_ends
 from app.timeline.chart import Chart
 from app.timeline.clock import HOUR
 from app.timeline.events import Event
@@ -98,7 +92,7 @@ def _history(cells: Cells, now: int) -> tuple[NDArray[np.int64], NDArray[np.floa
     tokens, minutes, counts = unpack(cells)
     if not len(tokens):
         return tokens, np.zeros((0, _CURRENT), np.float32)
-    last = last_cells(tokens)
+    last = run_ends(tokens)
     within = minutes >= np.array([*window_starts(now), 0])[:, None]
     totals = np.cumsum(within * counts, axis=1)[:, last]
     totals[:, 1:] -= totals[:, :-1].copy()

@@ -60,11 +60,7 @@ def aligned(sets: Sequence[OrderSet], orders: Sequence[Item]) -> list[OrderSet]:
     by_code = {order.code: order for order in orders}
     meanings = defaultdict(list)
     for order in orders:
-        is_drug = order.kind == "medication"
-        name = " ".join(order.display.lower().split())
-        meanings[f"{order.code.partition('|')[0]}|unknown" if is_drug else f"text:{name}"].append(
-            order
-        )
+        meanings[_vaguest_code(order)].append(order)
 
     def meant(item: Item) -> Item:
         if item.code not in by_code and len(options := meanings.get(item.code, [])) == 1:
@@ -77,3 +73,10 @@ def aligned(sets: Sequence[OrderSet], orders: Sequence[Item]) -> list[OrderSet]:
         )
         for found in sets
     ]
+
+
+def _vaguest_code(order: Item) -> str:
+    """The code that a catalogue gives the order when it has only its name."""
+    if order.kind == "medication":
+        return f"{order.code.partition('|')[0]}|unknown"
+    return f"text:{' '.join(order.display.lower().split())}"

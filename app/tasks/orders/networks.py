@@ -1,13 +1,13 @@
 """Running the trained order networks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from app.bundle import Bundle
+from app.bundle.sessions import Session
 from app.tasks.orders.features import Featurizer, network_inputs
 from app.tasks.orders.tally import Cells, Tallies, sightings, split_memory
 from app.tasks.orders.tokens import Tokenizer, Vocabulary
@@ -24,21 +24,13 @@ def read_vocabulary(bundle: Bundle, task: str) -> Vocabulary:
     return msgspec.json.decode(bundle.read(f"{task}/{VOCABULARY_FILE}"), type=Vocabulary)
 
 
-@dataclass(frozen=True)
-class _Slot:
-    """Where a vocabulary's tally lies in the task's memory."""
-
-    featurizer: Featurizer
-    number: int
-    count: int
-
-
 class Network:
-    def __init__(self, bundle: Bundle, task: str, vocabulary: Vocabulary, slot: _Slot) -> None:
-        self.vocabulary, self.featurizer = vocabulary, slot.featurizer
+    def __init__(
+        self, session: Session, vocabulary: Vocabulary, featurizer: Featurizer, tally_number: int
+    ) -> None:
+        self.vocabulary, self.featurizer = vocabulary, featurizer
         self.numbers = {order.code: n for n, order in enumerate(vocabulary.orders)}
-        self._session = bundle.session(f"{task}/{GRAPH_FILE}")
-        self._slot = slot
+        self._session, self._tally_number = session, tally_number
 
     def probabilities(self, patients: Sequence[PatientView]) -> Probabilities:
         """A row for each patient: the vocabulary's orders, then any sets."""
@@ -55,7 +47,8 @@ class Network:
         return {name.partition(" ")[2] for name in names if name.startswith(("ordered ", "set "))}
 
     def _tally(self, patient: PatientView) -> bytes:
-        return split_memory(patient.memory.get(ORDERS), self._slot.count)[self._slot.number]
+        saved = patient.memory.get(ORDERS)
+        return split_memory(saved)[self._tally_number] if saved else b""
 
 
 class Networks:
@@ -63,15 +56,15 @@ class Networks:
 
     def __init__(self, bundle: Bundle, site: Site) -> None:
         trained = {t: read_vocabulary(bundle, t) for t in (ORDERS, ORDER_SETS) if bundle.has(t)}
-        distinct: list[Vocabulary] = []
-        for vocabulary in trained.values():
-            distinct += [] if vocabulary in distinct else [vocabulary]
+        vocabularies = list(trained.values())
+        # Networks that were trained on the same data share a vocabulary, and so a tally.
+        distinct = [v for n, v in enumerate(vocabularies) if v not in vocabularies[:n]]
         self._tokenizers = [Tokenizer(vocabulary, site.lexicon) for vocabulary in distinct]
         self.by_task: dict[str, Network] = {}
         for task, vocabulary in trained.items():
-            number = distinct.index(vocabulary)
-            slot = _Slot(Featurizer(self._tokenizers[number], site.zone), number, len(distinct))
-            self.by_task[task] = Network(bundle, task, vocabulary, slot)
+            number, session = distinct.index(vocabulary), bundle.session(f"{task}/{GRAPH_FILE}")
+            featurizer = Featurizer(self._tokenizers[number], site.zone)
+            self.by_task[task] = Network(session, vocabulary, featurizer, number)
 
     def encoder(self, saved: bytes | None) -> Tallies | None:
         return Tallies(self._tokenizers, saved) if self._tokenizers else None

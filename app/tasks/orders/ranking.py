@@ -1,14 +1,14 @@
 """Ranking orders for a patient, past the safety screen."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.fhir.catalogue import Item
 from app.safety import DrugIndex, Screen
 from app.tasks.orders.answers import OrderOptions, RankedOrder
 from app.tasks.orders.networks import Network, Probabilities
+from app.tasks.ranking import likeliest
 from app.tasks.task import PatientView, WithheldDrug
 from app.terminology.drugs import Drug, Lexicon
 from app.timeline.events import Kind
@@ -41,27 +41,11 @@ class OrderRanker:
         if options.kinds:
             wanted = np.isin(self._kinds, list(options.kinds))
         wanted[barred + drafted] = False
-        best = _highest(chances, np.flatnonzero(wanted), options.top_k)
-        withheld = (self._orders[n] for n in barred)
-        return (
-            list(self._described(best, chances, patient)),
-            [WithheldDrug(order.code, order.display, reasons[order.code]) for order in withheld],
-        )
-
-    def _described(
-        self, best: Sequence[int], chances: Probabilities, patient: PatientView
-    ) -> Iterator[RankedOrder]:
+        best, ranked = likeliest(chances, wanted, options.top_k), []
         for number, chance in zip(best, chances[best].tolist(), strict=True):
             order = self._orders[number]
-            active, recognised = (
-                order.code in patient.on_hand.orders,
-                order.code not in self._unrecognised,
-            )
-            yield RankedOrder(order.code, order.display, order.kind, chance, active, recognised)
-
-
-def _highest(chances: Probabilities, among: NDArray[np.intp], count: int) -> list[int]:
-    if count < len(among):
-        among = among[chances[among] >= np.partition(chances[among], -count)[-count]]
-    best: list[int] = among[np.argsort(-chances[among], kind="stable")[:count]].tolist()
-    return best
+            active = order.code in patient.on_hand.orders
+            known = order.code not in self._unrecognised
+            ranked.append(RankedOrder(order.code, order.display, order.kind, chance, active, known))
+        withheld = (self._orders[n] for n in barred)
+        return ranked, [WithheldDrug(o.code, o.display, reasons[o.code]) for o in withheld]

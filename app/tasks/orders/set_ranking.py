@@ -12,6 +12,7 @@ from app.errors import InvalidInput
 from app.fhir.catalogue import Member, OrderSet
 from app.fhir.catalogue.sheets import did_you_mean
 from app.safety import DrugIndex, Screen
+from app.tasks.advice import first_few
 from app.tasks.orders.answers import RankedSet, SetItem, SetOptions
 from app.tasks.orders.learned_sets import LearnedSets, aligned, blend_inputs, chances_if_used
 from app.tasks.orders.networks import Network, Probabilities
@@ -140,9 +141,8 @@ def _differences(offers: Sequence[Offer], trained: Sequence[OrderSet]) -> list[s
         ("Not offered, as the site's catalogue no longer has them", gone),
         ("Ranked by their use before their items were changed", edited),
     )
-    return [f"{finding}: {_named(sets)}." for finding, sets in findings if sets]
-
-
-def _named(sets: Sequence[OrderSet]) -> str:
-    rest = len(sets) - _MOST_NAMED
-    return ", ".join(s.id for s in sets[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
+    return [
+        f"{finding}: {first_few([found.id for found in sets], _MOST_NAMED)}."
+        for finding, sets in findings
+        if sets
+    ]

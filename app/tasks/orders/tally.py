@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.tasks.orders.tokens import Tokenizer
+from app.tasks.runs import run_ends
 from app.timeline.chart import Chart
 from app.timeline.clock import MINUTE
 from app.timeline.events import Event
@@ -41,15 +42,10 @@ def read_cells(saved: bytes | None) -> Cells:
     return np.frombuffer(saved or b"", "<i8")
 
 
-def last_cells(keys: Cells) -> NDArray[np.intp]:
-    """Where each run of equal keys ends."""
-    return np.flatnonzero(np.append(keys[1:] != keys[:-1], True))
-
-
 def of_latest_tokens(saved: bytes, most: int) -> Cells:
     """The cells of the `most` tokens that were seen last."""
     cells = read_cells(saved)
-    if len(cells) <= most or len(last := last_cells(cells >> _TOKEN_SHIFT)) <= most:
+    if len(cells) <= most or len(last := run_ends(cells >> _TOKEN_SHIFT)) <= most:
         return cells
     tokens, minutes, _ = unpack(cells[last])
     # Of tokens seen in the same minute, the lower numbers are the commoner ones.
@@ -80,7 +76,7 @@ def _merged(cells: Cells) -> Cells:
     tokens, minutes, counts = unpack(cells)
     buckets = np.searchsorted(_bucket_edges(int(minutes.max())), minutes, side="right")
     keys = (tokens << 8) | buckets
-    last = last_cells(keys)
+    last = run_ends(keys)
     totals = np.cumsum(counts)[last]
     totals[1:] -= totals[:-1].copy()
     merged: Cells = (cells[last] & ~_LARGEST_COUNT) | np.minimum(totals, _LARGEST_COUNT)
@@ -111,18 +107,15 @@ class Tally:
         return self._saved
 
 
-_decode = msgspec.msgpack.Decoder(list[bytes]).decode
-
-
-def split_memory(saved: bytes | None, count: int) -> list[bytes]:
-    return _decode(saved) if saved else [b""] * count
+split_memory = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
 class Tallies:
     """The task's encoder. It has two tallies only if the models were trained on different data."""
 
     def __init__(self, tokenizers: Sequence[Tokenizer], saved: bytes | None) -> None:
-        self._tallies = list(map(Tally, tokenizers, split_memory(saved, len(tokenizers))))
+        parts = split_memory(saved) if saved else [b""] * len(tokenizers)
+        self._tallies = list(map(Tally, tokenizers, parts))
 
     def observe(self, time: float, events: Sequence[Event], chart: Chart) -> None:
         for tally in self._tallies:

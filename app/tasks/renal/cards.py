@@ -15,7 +15,7 @@ from app.timeline.events import Event
 _UCUM = "http://unitsofmeasure.org"
 
 
-def dose_advice(check: DoseCheck, drafts: Sequence[Event]) -> Advice | None:
+def dose_advice(check: DoseCheck, drafts: Sequence[Event] = ()) -> Advice | None:
     """About `drafts`, or about the active orders when there are none."""
     flags = sorted(check.flags, key=_gravest_first)
     flagged = {flag.order for flag in flags}
@@ -38,17 +38,19 @@ def dose_advice(check: DoseCheck, drafts: Sequence[Event]) -> Advice | None:
         kind="renal",
         summary=summary,
         severity=flags[0].severity if flags else "info",
-        passages=[passage for passage in passages if passage.lines],
+        passages=passages,
         proposals=list(_proposals(flags, drafts)),
         facts=[*findings, *gaps],
     )
 
 
-def conflict_advice(check: DoseCheck, drafts: Sequence[Event], unmapped: bool) -> Advice | None:
+def conflict_advice(
+    check: DoseCheck, drafts: Sequence[Event] = (), unmapped: bool = False
+) -> Advice | None:
     """A guard's mere remark, such as on warfarin beside heparin, is made once: on the draft."""
     conflicts = [c for c in check.conflicts if drafts or c.severity != "info"]
     conflicts.sort(key=_gravest_first)
-    if not (conflicts or (drafts and unmapped)):
+    if not (conflicts or unmapped):
         return None
     findings = list(dict.fromkeys(conflict.message for conflict in conflicts))
     headline = (findings or check.caveats)[0].rstrip(".")
@@ -58,7 +60,7 @@ def conflict_advice(check: DoseCheck, drafts: Sequence[Event], unmapped: bool) -
         kind="allergy",
         summary=f"{'' if drafts else 'Active order. '}{headline}{_more(len(findings))}",
         severity=conflicts[0].severity if conflicts else "info",
-        passages=[passage for passage in passages if passage.lines],
+        passages=passages,
         proposals=[RemoveDraft(d.source, d.display) for d in drafts if d.source in at_fault],
         facts=[*findings, *check.caveats],
     )
@@ -76,7 +78,7 @@ def risk_advice(answer: DoseRisk, at_least: float) -> Advice | None:
     return Advice(
         kind="renal",
         summary=f"{answer.risk['any']:.0%} chance of a dose that is wrong for the kidneys",
-        passages=[passage for passage in passages if passage.lines],
+        passages=passages,
         model=answer.model,
         facts=chances,
     )
@@ -100,9 +102,8 @@ def _kidney_lines(kidney: KidneyFunction) -> Iterator[str]:
     if kidney.crcl is not None:
         yield f"CrCl {kidney.crcl} mL/min (Cockcroft-Gault; weight {kidney.weight_kg:g} kg)"
     if kidney.creatinine is not None:
-        yield f"Creatinine {kidney.creatinine:g} mg/dL" + (
-            f", {kidney.trend}" if kidney.trend else ""
-        )
+        trend = f", {kidney.trend}" if kidney.trend else ""
+        yield f"Creatinine {kidney.creatinine:g} mg/dL{trend}"
     if (hours := kidney.hours_old) is not None:
         yield f"Measured {hours:.0f} h ago" if hours < 48 else f"Measured {hours / 24:.0f} days ago"
     if kidney.dialysis:

@@ -48,12 +48,13 @@ _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
 def egfr_value(result: Event, chart: Chart) -> float | None:
-    """None for what is not a kidney result, and for a bound that only says "higher than"."""
+    """None for what is not a kidney result, and for a bound such as ">20" that spans 30."""
     if result.kind is not Kind.RESULT or result.concept not in _KIDNEY_RESULTS:
         return None
     reading = egfr_of(result, whole_years(chart, result.known_at), chart.sex)
     if reading is None or (reading.bound == ">" and reading.value < 30):
         return None
+    # ">30" must count as above 30.
     return reading.value + 0.1 if reading.bound == ">" else reading.value
 
 
@@ -66,7 +67,7 @@ class RenalEncoder:
 
     def observe(self, time: float, events: Sequence[Event], chart: Chart) -> None:
         day = self.memory.first_day
-        if day is not None and time >= day.started_at + FIRST_DAY:
+        if day is not None and time >= day.predicted_at:
             day = None
         for event in events:
             kind = event.kind

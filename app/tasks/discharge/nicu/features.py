@@ -63,17 +63,33 @@ def nicu_features(saved: bytes, chart: Chart, time: float, zone: tzinfo) -> Nicu
     oral, tube = record.feeds(record.last_24_hours)
     events, days_since_event = record.apnea()
     oxygen, days_off_oxygen = record.oxygen()
-    on, days_off = zip(
-        *map(record.therapy, ("on_infusion", "on_caffeine", "ventilator")), strict=True
-    )
-    return NicuFeatures._make(
-        (
-            *(weight, birth_weight, events, oral, tube, _oral_percent(oral, tube)),
-            *(at_birth + record.day_of_life / 7, at_birth, record.day_of_life, oxygen, *on),
-            *(days_since_event, *days_off, days_off_oxygen, record.days_oral_above_90()),
-            *(oral + tube, weight / birth_weight, oral / weight),
-            *(float(name in record.infant.subpopulations) for name in SUBPOPULATIONS),
-        )
+    on_infusion, days_off_infusion = record.therapy("on_infusion")
+    on_caffeine, days_off_caffeine = record.therapy("on_caffeine")
+    on_ventilator, days_off_ventilator = record.therapy("ventilator")
+    return NicuFeatures(
+        weight=weight,
+        birth_weight=birth_weight,
+        apnea_bradycardia_events=events,
+        oral_feeds=oral,
+        tube_feeds=tube,
+        oral_percent=_oral_percent(oral, tube),
+        gestational_age=at_birth + record.day_of_life / 7,
+        gestational_age_at_birth=at_birth,
+        day_of_life=record.day_of_life,
+        oxygen_flow=oxygen,
+        on_infusion=on_infusion,
+        on_caffeine=on_caffeine,
+        on_ventilator=on_ventilator,
+        days_since_apnea_bradycardia=days_since_event,
+        days_off_infusion=days_off_infusion,
+        days_off_caffeine=days_off_caffeine,
+        days_off_ventilator=days_off_ventilator,
+        days_off_oxygen=days_off_oxygen,
+        days_oral_above_90=record.days_oral_above_90(),
+        total_feeds=oral + tube,
+        weight_to_birth_weight=weight / birth_weight,
+        oral_feeds_per_kg=oral / weight,
+        **{name: float(name in record.infant.subpopulations) for name in SUBPOPULATIONS},
     )
 
 
@@ -133,7 +149,7 @@ class _Reading:
             percent = self._oral_percent_on(day)
             if percent <= 90:
                 return run or 0
-            if percent > 90:
+            if not math.isnan(percent):
                 run = (run or 0) + 1
         return run or (UNKNOWN if self.day_of_life else 0)
 

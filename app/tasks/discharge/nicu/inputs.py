@@ -12,15 +12,12 @@ from app.terminology.site import Site
 from app.timeline.chart import Chart
 
 _YES_OR_NO = "yes or no"
+_APNEA = "Apnea and bradycardia"
 # By feature: its label, its unit, and the driver that it counts towards.
 _WORDS = {
     "weight": ("weight", "kg", "Weight"),
     "birth_weight": ("birth weight", "kg", "Weight"),
-    "apnea_bradycardia_events": (
-        "apnea or bradycardia events in 24 hours",
-        "",
-        "Apnea and bradycardia",
-    ),
+    "apnea_bradycardia_events": ("apnea or bradycardia events in 24 hours", "", _APNEA),
     "oral_feeds": ("oral feeds in 24 hours", "mL", "Feeding"),
     "tube_feeds": ("tube feeds in 24 hours", "mL", "Feeding"),
     "oral_percent": ("share of feeds by mouth", "%", "Feeding"),
@@ -31,11 +28,7 @@ _WORDS = {
     "on_infusion": ("on an infused medication", _YES_OR_NO, "Infusions"),
     "on_caffeine": ("on caffeine", _YES_OR_NO, "Caffeine"),
     "on_ventilator": ("on a ventilator", _YES_OR_NO, "Breathing support"),
-    "days_since_apnea_bradycardia": (
-        "days since apnea or bradycardia",
-        "",
-        "Apnea and bradycardia",
-    ),
+    "days_since_apnea_bradycardia": ("days since apnea or bradycardia", "", _APNEA),
     "days_off_infusion": ("days off infusions", "", "Infusions"),
     "days_off_caffeine": ("days off caffeine", "", "Caffeine"),
     "days_off_ventilator": ("days off the ventilator", "", "Breathing support"),

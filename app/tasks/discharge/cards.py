@@ -34,7 +34,7 @@ def discharge_advice(risk: DischargeRisk) -> Advice:
         kind="discharge",
         summary=f"Discharge is likely within {days} days ({_percent(risk.within_days[days])}): "
         "consider starting to plan it",
-        passages=[passage for passage in passages if passage.lines],
+        passages=passages,
         model=risk.model,
         facts=[f"discharge expected {risk.expected_date}"],
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from app.safety import Screen
 from app.tasks.advice import Advice, Hook, OrderDrug, Passage
-from app.tasks.medications.answer import MedicationsAnswer
+from app.tasks.medications.answers import MedicationsAnswer
 from app.terminology.drugs import Drug
 
 HOOKS = {Hook.ORDER_SELECT, Hook.ORDER_SIGN, Hook.PATIENT_VIEW, Hook.ENCOUNTER_START}
@@ -44,13 +44,13 @@ def advice(
     passages = [
         Passage("Chance of being in the next order, from past ordering", chances),
         Passage("Based on the record, including", grounds),
-        Passage("Withheld", _first_few(withheld)),
-        Passage("Missing or not checked", [*answer.caveats, *_first_few(unknown)]),
+        Passage("Withheld", _shortened(withheld)),
+        Passage("Missing or not checked", [*answer.caveats, *_shortened(unknown)]),
     ]
     return Advice(
         kind="medications",
         summary="Often ordered next: " + ", ".join(s.drug.display for s in suggested),
-        passages=[passage for passage in passages if passage.lines],
+        passages=passages,
         proposals=[OrderDrug(s.drug) for s in suggested],
         model=answer.model,
         facts=sorted(s.drug.code for s in suggested),
@@ -62,6 +62,6 @@ def _alike(drug: Drug, other: Drug) -> bool:
     return shares_class or not set(drug.ingredients).isdisjoint(other.ingredients)
 
 
-def _first_few(lines: list[str]) -> list[str]:
+def _shortened(lines: list[str]) -> list[str]:
     rest = len(lines) - _MOST_LINES
     return [*lines[:_MOST_LINES], f"and {rest} more"] if rest > 1 else lines

@@ -1,0 +1,37 @@
+"""What the rankings of medications, orders and order sets have in common."""
+
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.safety import Screen
+from app.tasks.ages import AgeGroup, age_group
+from app.tasks.task import PatientView
+
+
+def why_not_ranked(patient: PatientView, task: str, trained_on: Collection[AgeGroup]) -> str | None:
+    if reason := patient.why_not_in_hospital:
+        return reason
+    age = patient.on_hand.age_years(patient.time)
+    if age is not None and age_group(age) not in trained_on:
+        return f"The {task} model was not trained on {age_group(age)}."
+    return None
+
+
+def caveats_of(patient: PatientView, screen: Screen) -> list[str]:
+    """What the screen could not check, and what the model did not know."""
+    chart = patient.chart
+    inputs = {"age": chart.born_at, "sex": chart.sex or None, "time of arrival": chart.stay}
+    missing = ", ".join(name for name, value in inputs.items() if value is None)
+    return screen.caveats + ([f"Ranked without the patient's {missing}."] if missing else [])
+
+
+def likeliest(chances: NDArray[np.float32], wanted: NDArray[np.bool_], count: int) -> list[int]:
+    """The places of the `count` highest wanted chances, in falling order. Ties keep their order."""
+    places = wanted.nonzero()[0]
+    if count < len(places):
+        among = chances[places]
+        places = places[among >= np.partition(among, -count)[-count]]
+    best: list[int] = places[(-chances[places]).argsort(kind="stable")[:count]].tolist()
+    return best
