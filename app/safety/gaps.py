@@ -30,7 +30,7 @@ class Gap(StrEnum):
 
 _EXPLANATIONS = {
     Gap.NO_DRUG: "The order names no drug yet.",
-    Gap.UNRECOGNISED: "The drug, or a part of it, was not recognised.",
+    Gap.UNRECOGNISED: "The drug, or a part of it, was not recognised, nor checked for allergy.",
     Gap.CHILD: "The patient is a child, and the rules are for adults.",
     Gap.NO_RESULT: "No creatinine or eGFR is on record.",
     Gap.DIALYSIS: "The patient is on dialysis, so creatinine overstates kidney function.",

@@ -23,21 +23,19 @@ _COLUMNS = ["drug", "except", "finding", "within days", "taking", "severity", "r
 @dataclass(frozen=True)
 class _FindingGuard:
     bar: Bar
-    concept: str
     comparison: Comparison | None
     """None when the finding counts by being on record, as a diagnosis does."""
     within: float
 
-    def raised_by(self, findings: list[Event], time: float) -> Bar | None:
+    def raised_by(self, findings: list[Event], latest: list[Event], time: float) -> Bar | None:
         since = time - self.within
         if self.comparison is None:
             diagnoses = (finding for finding in findings if finding.kind is not Kind.RESULT)
             return self.bar if any(d.clinical_time >= since for d in diagnoses) else None
-        for result in possibly_latest([f for f in findings if f.value is not None]):
+        for result in latest:
             value, bound = result.value or 0.0, result.comparator
-            if result.clinical_time >= since and self.comparison.holds(value, bound):
-                shown = f"{bound}{value:g} {result.unit}".strip()
-                return replace(self.bar, reason=f"{self.bar.reason} ({shown})")
+            if self.comparison.holds(value, bound) and result.clinical_time >= since:
+                return self._because(f"{bound}{value:g} {result.unit}".strip())
         return None
 
     def raised_by_kidney(self, kidney: Kidney, time: float) -> Bar | None:
@@ -45,15 +43,16 @@ class _FindingGuard:
         egfr, since = kidney.egfr, time - self.within
         if egfr is None or self.comparison is None or (kidney.measured_at or since) < since:
             return None
-        raised = self.comparison.holds(egfr.value, egfr.bound)
-        return replace(self.bar, reason=f"{self.bar.reason} ({egfr})") if raised else None
+        return self._because(str(egfr)) if self.comparison.holds(egfr.value, egfr.bound) else None
+
+    def _because(self, value: str) -> Bar:
+        return replace(self.bar, reason=f"{self.bar.reason} ({value})")
 
 
 class Guards:
     def __init__(self, table: SiteFile, lexicon: Lexicon) -> None:
         self._lexicon = lexicon
-        self._on_findings: list[_FindingGuard] = []
-        self._on_kidney: list[_FindingGuard] = []
+        self._on_findings: dict[str, list[_FindingGuard]] = {}
         self._on_drugs: list[tuple[Scope, Bar]] = []
         for line in lines_of(table, _COLUMNS):
             scope = Scope(line.drugs("drug", lexicon), line.drugs("except", lexicon, optional=True))
@@ -62,21 +61,21 @@ class Guards:
             if bool(line["finding"]) == bool(line["taking"]):
                 raise line.fault("finding", "fill in either this column or 'taking'")
             if line["finding"]:
-                guard = _finding_guard(line, bar)
-                (self._on_kidney if guard.concept == "egfr" else self._on_findings).append(guard)
+                concept, guard = _finding_guard(line, bar)
+                self._on_findings.setdefault(concept, []).append(guard)
             else:
                 self._on_drugs.append((Scope(line.drugs("taking", lexicon)), bar))
+        self._on_kidney = self._on_findings.pop("egfr", [])
         self._raised_by_drug = lru_cache(8192)(self._work_out)
 
     def bars(
         self, chart: Chart, time: float, kidney: Kidney, drug_codes: Iterable[str]
     ) -> list[Bar]:
-        bars = [
-            bar
-            for guard in self._on_findings
-            if (findings := chart.findings.get(guard.concept))
-            and (bar := guard.raised_by(findings, time))
-        ]
+        bars: list[Bar] = []
+        for concept, guards in self._on_findings.items():
+            if findings := chart.findings.get(concept):
+                latest = possibly_latest([f for f in findings if f.value is not None])
+                bars += filter(None, [guard.raised_by(findings, latest, time) for guard in guards])
         bars += filter(None, [guard.raised_by_kidney(kidney, time) for guard in self._on_kidney])
         for code in sorted(filter(self._raised_by_drug, drug_codes)):
             bars += self._raised_by_drug(code)
@@ -96,7 +95,7 @@ class Guards:
         ]
 
 
-def _finding_guard(line: Line, bar: Bar) -> _FindingGuard:
+def _finding_guard(line: Line, bar: Bar) -> tuple[str, _FindingGuard]:
     comparison = comparison_in(line, "finding", line["finding"])
     concept = line.concept("finding", comparison.subject if comparison else line["finding"])
     if comparison is None and concept_unit(concept):
@@ -105,4 +104,4 @@ def _finding_guard(line: Line, bar: Bar) -> _FindingGuard:
         # A diagnosis rules a drug out as an allergy does: even a flush can renew heparin's harm.
         bar = replace(bar, scope=bar.scope._replace(systemic_only=False))
     within = line.number("within days") * DAY if line["within days"] else math.inf
-    return _FindingGuard(bar, concept, comparison, within)
+    return concept, _FindingGuard(bar, comparison, within)

@@ -71,8 +71,9 @@ class RenalRules:
         return bars
 
     def _is_starting(self, rule: Rule, chart: Chart) -> bool:
-        active = (each for code in chart.orders for each, _ in self.about(code))
-        return rule.asks_start and not any(each is rule for each in active)
+        return rule.asks_start and not any(
+            each is rule for code in chart.orders for each, _ in self.about(code)
+        )
 
     def judge(self, order: Event, situation: Situation) -> Verdict:
         drug = self._lexicon.describe(order.code)
