@@ -91,8 +91,8 @@ def test_an_allergy_that_is_only_on_hand_counts(task):
 
 
 def test_unrecognised_orders_and_missing_allergies_are_named(task):
-    answer = answer_for(task, [*FIRST_DAY, order(UNRECOGNISED, 12)], drafts=["elixir x|oral"])
-    assert {o.display for o in answer.unrecognised} == {"Ward mixture (oral)", "Elixir x (oral)"}
+    answer = answer_for(task, [*FIRST_DAY, order(UNRECOGNISED, 12)], drafts=["zorblex|oral"])
+    assert {o.display for o in answer.unrecognised} == {"Ward mixture (oral)", "Zorblex (oral)"}
     assert any("allerg" in caveat for caveat in answer.caveats)
 
 
