@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from app.bundle import STARTER, Bundle, locate
 from app.errors import InvalidInput
 from app.terminology.site import Site
 from training.dataset.extraction import extract
@@ -43,6 +44,13 @@ def test_every_task_that_the_data_cannot_support_is_skipped(hospital, tmp_path):
     assert list(found.evaluations["renal"].metrics) == ["rules"]
     assert found.skipped.keys() == TRAINERS.keys() - {"renal"}
     assert all("was not trained: " in reason for reason in found.skipped.values())
+
+
+def test_a_site_too_small_for_the_baselines_is_told_so(hospital, tmp_path):
+    cohort, tasks = extract(hospital, Site(), tmp_path / "meds"), ["medications", "orders", "nicu"]
+    design = findings.of_model(cohort, Bundle(locate(STARTER)), seed=0)
+    skipped = findings.evaluate(cohort, design, tasks, Options(), tmp_path).skipped
+    assert all(skipped[task].startswith("the baselines cannot be fitted") for task in tasks)
 
 
 def test_the_report_is_one_labelled_file_in_which_text_stays_text(wardcast, hospital, tmp_path):

@@ -1,6 +1,7 @@
 """What each trainable task provides."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -43,6 +44,17 @@ def folds_with_model(folds: Sequence[Fold], task: str) -> list[Fold]:
     if trained := [fold for fold in folds if fold.bundle.has(task)]:
         return trained
     raise NotEnoughData(folds[0].bundle.why_missing(task))
+
+
+@contextmanager
+def fitting_baselines() -> Iterator[None]:
+    """Says whose shortage it is: a model that was trained elsewhere needs no patients here."""
+    try:
+        yield
+    except NotEnoughData as shortage:
+        raise NotEnoughData(
+            f"the baselines cannot be fitted on one fold's training patients: {shortage}"
+        ) from None
 
 
 class Trainer(Protocol):

@@ -27,7 +27,7 @@ from training.tasks.discharge.examples import (
 )
 from training.tasks.discharge.shapley import shapley_plot
 from training.tasks.discharge.stacking import require_enough
-from training.tasks.trainer import Fold, NotEnoughData, folds_with_model
+from training.tasks.trainer import Fold, NotEnoughData, fitting_baselines, folds_with_model
 
 HOURS = (MORNING, 13, 19)
 _MOST_BASELINE_ROWS = 50_000
@@ -67,7 +67,8 @@ def run_trial(
     for fold in track(folds, f"Evaluating {population.task}", len(folds)):
         model = DischargeModel(fold.bundle, population, fold.test.site)
         training = collect(fold.train, population, model.inputs, mornings, _MOST_BASELINE_ROWS)
-        training = require_enough(training, "patients to fit baselines on")
+        with fitting_baselines():
+            training = require_enough(training, "patients in the model's population")
         baselines = fit_baselines(training, seed)
         listen = listener(training) if listener else None
         patients = each_patient(fold.test, population, model.inputs, lambda _: HOURS, len(people))

@@ -15,6 +15,7 @@ from training.tasks.medications.learning import MOST_VALIDATION_EVENTS, Learner,
 from training.tasks.medications.model import ServedLearner
 from training.tasks.medications.paper_models import LOGISTIC, PAPER_LSTM, PaperLearner
 from training.tasks.medications.survey import Survey, survey
+from training.tasks.trainer import fitting_baselines
 
 ABLATION = "no_medication_inputs"
 
@@ -29,7 +30,8 @@ class Baselines:
 
     @classmethod
     def fitted(cls, cohort: Cohort, options: Options) -> "Baselines":
-        found = survey(cohort)
+        with fitting_baselines():
+            found = survey(cohort)
         frequency = Frequency(found.cohort, found.vocabulary.drugs)
         tuning = found.cohort.split(min(MOST_VALIDATION_EVENTS / found.events, 1), options.seed)[1]
         blind = msgspec.structs.replace(found.vocabulary, reads_medications=False)

@@ -26,7 +26,7 @@ _SHOWN_FROM = 0.01
 def evaluate(folds: Sequence[Fold], options: Options) -> Evaluation:
     results = Results(folds, options)
     if not results.people:
-        raise NotEnoughData("no test patient in the model's population has an order event.")
+        raise NotEnoughData("no test patient in the model's population has an order event")
     bootstrap = Bootstrap(len(results.people), options.seed)
     marks, scored = results.marks(), results.scored()
     models = {model: marks[model] for model in scored}

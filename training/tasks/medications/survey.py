@@ -63,7 +63,7 @@ def survey(cohort: Cohort, inherited: Vocabulary | None = None) -> Survey:
         raise NotEnoughData(
             f"it needs {FEWEST_PATIENTS} patients with medication orders during a stay, "
             f"{FEWEST_EVENTS} order events and 2 drugs that several patients had; the data has "
-            f"{len(tally.subjects)}, {tally.events} and {len(drugs)}."
+            f"{len(tally.subjects)}, {tally.events} and {len(drugs)}"
         )
     own = Vocabulary(tuple(drugs), tally.items(), tally.age_groups())
     vocabulary = _merged(own, inherited or own)

@@ -9,9 +9,8 @@ import numpy as np
 
 from app.errors import InvalidInput
 from app.fhir.catalogue import OrderSet
-from app.fhir.catalogue.sheets import did_you_mean
 from app.tasks.orders.associations import Associations, Statistic
-from app.terminology.tables import read_table, read_text
+from app.terminology.tables import did_you_mean, read_table, read_text
 from training.tasks.orders.measuring import Labels, Scores
 
 STATISTICS: tuple[Statistic, ...] = ("odds_ratio", "ppv", "relative_risk", "p_value", "prevalence")
@@ -29,7 +28,7 @@ def read_guidelines(path: Path) -> list[Guideline]:
     by_condition: dict[str, Guideline] = {}
     for row in read_table(read_text(path), path.name, ["condition", "order"], ["set_id"]):
         if not row["condition"] or not (row["order"] or row["set_id"]):
-            raise InvalidInput(f"{path.name}, line {row.line}: give both a condition and an order")
+            raise row.fault("give both a condition and an order")
         key = " ".join(row["condition"].casefold().split())
         guideline = by_condition.setdefault(key, Guideline(row["condition"]))
         guideline.orders += filter(None, [row["order"]])
@@ -73,10 +72,8 @@ def compare(
 
 def _catalogue_codes(guideline: Guideline, catalogue: Sequence[OrderSet]) -> set[str]:
     by_id = {found.id.casefold(): found for found in catalogue}
-    for set_id in sorted(guideline.set_ids - by_id.keys()):
-        near = did_you_mean(get_close_matches(set_id, by_id))
-        raise InvalidInput(
-            f"The guidelines name the set '{set_id}', which the catalogue lacks.{near}"
-        )
+    if unknown := min(guideline.set_ids - by_id.keys(), default=None):
+        near = did_you_mean(get_close_matches(unknown, by_id))
+        raise InvalidInput(f"The catalogue has no set '{unknown}'.{near}")
     titled = [s for s in catalogue if s.title.casefold() == guideline.condition.casefold()]
     return {code for s in [by_id[i] for i in guideline.set_ids] or titled for code in s.codes}

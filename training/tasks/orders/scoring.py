@@ -41,7 +41,7 @@ from training.tasks.orders.measuring import (
 from training.tasks.orders.moments import Ordering
 from training.tasks.orders.problem import problem_of
 from training.tasks.orders.set_use import SetUse
-from training.tasks.trainer import Fold, NotEnoughData
+from training.tasks.trainer import Fold, NotEnoughData, fitting_baselines
 
 # Of one patient, to bound the memory that scoring takes.
 _MOST_EVENTS = 2_000
@@ -117,7 +117,8 @@ class NetworkEvaluation(ABC):
         """Fits the baselines, then scores each test patient and enters the common figures."""
         network, seed = networks.by_task[self.task], self._options.seed
         predicted = use if self.task == ORDER_SETS else None
-        problem = problem_of(fold.train, network.vocabulary, predicted, seed, with_drafts=False)
+        with fitting_baselines():
+            problem = problem_of(fold.train, network.vocabulary, predicted, seed, with_drafts=False)
         baselines = Baselines(problem, self._options)
         maker = ExampleMaker(network.vocabulary, fold.test.site, use)
         outputs = problem.orders + len(use.sets if use else ())

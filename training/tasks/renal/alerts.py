@@ -34,20 +34,25 @@ def alerts_in(events: Sequence[Event], safety: Safety) -> Iterator[Signed | Flag
         if drafts:
             has_result = "creatinine" in chart.findings or "egfr" in chart.findings
             drafts = [_linked(draft, chart, stops) for draft in drafts]
-            review = safety.review_doses(drafts, chart, time, drafts)
-            for verdict in review.verdicts:
+            situation = safety.situation(chart, time, drafts)
+            for verdict in (safety.renal.judge(draft, situation) for draft in drafts):
                 raised.update((flag.order, flag.rule) for flag in verdict.flags)
-                yield Signed(verdict, has_result, Gap.STALE in review.kidney.doubts)
+                yield Signed(verdict, has_result, Gap.STALE in situation.kidney.doubts)
         linked = {draft.source: draft for draft in drafts}
         for event in instant:
             chart.apply(linked[event.source] if event.kind is Kind.MEDICATION_ORDER else event)
         if any(event.concept in _KIDNEY_CONCEPTS for event in instant):
-            ruled = [order for order in active_orders(chart) if safety.renal.about(order.code)]
-            verdicts = safety.review_doses(ruled, chart, time).verdicts if ruled else []
-            for flag in (flag for verdict in verdicts for flag in verdict.flags):
+            for flag in _active_flags(chart, time, safety):
                 if (flag.order, flag.rule) not in raised:
                     raised.add((flag.order, flag.rule))
                     yield flag
+
+
+def _active_flags(chart: Chart, time: float, safety: Safety) -> Iterator[Flag]:
+    if ruled := [order for order in active_orders(chart) if safety.renal.about(order.code)]:
+        situation = safety.situation(chart, time)
+        for order in ruled:
+            yield from safety.renal.judge(order, situation).flags
 
 
 def _drafts(instant: Sequence[Event]) -> list[Event]:
