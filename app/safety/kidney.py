@@ -135,7 +135,9 @@ def _estimate(
 ) -> None:
     creatinines = list(filter(_is_plausible, creatinines))
     result = max(possibly_latest(creatinines), key=lambda r: r.value or 0, default=None)
-    report = _lowest_report(reported) if reported else None
+    # Laboratories report one sample by several equations.
+    reported = list(filter(_is_plausible, reported))
+    report = min(possibly_latest(reported), key=lambda r: r.value or 0) if reported else None
     if result is not None:
         kidney.trend = _trend(creatinines, result)
     if result and report and result.clinical_time + _SAME_SAMPLE < report.clinical_time < UNDATED:
@@ -154,14 +156,6 @@ def _estimate(
     stated, own = egfr_of(report, kidney.age, sex), kidney.egfr
     if stated and (own is None or (not stated.bound and (own.bound or stated.value < own.value))):
         kidney.egfr, kidney.measured_at = stated, report.clinical_time
-
-
-def _lowest_report(reported: Sequence[Event]) -> Event | None:
-    """Laboratories report one sample by several equations."""
-    usable = list(filter(_is_plausible, reported))
-    latest = possibly_latest(usable)
-    latest += [r for r in usable if r.clinical_time == latest[0].clinical_time]
-    return min(latest, key=lambda r: r.value or 0, default=None)
 
 
 def _childs_egfr(kidney: Kidney, result: Event) -> Reading | None:

@@ -25,14 +25,13 @@ def built_in(name: str) -> SiteFile:
 
 @dataclass(frozen=True)
 class Line:
-    file: str
     row: Row
 
     def __getitem__(self, column: str) -> str:
         return " ".join(self.row[column].split())
 
     def fault(self, column: str, cause: str) -> InvalidInput:
-        return InvalidInput(f"{self.file}, line {self.row.line}, column '{column}': {cause}.")
+        return InvalidInput(f"{self.row.table}, line {self.row.line}, column '{column}': {cause}.")
 
     def required(self, column: str) -> str:
         if not self[column]:
@@ -87,4 +86,4 @@ def lines_of(file: SiteFile, columns: Sequence[str]) -> list[Line]:
     rows = read_table(file.text, file.name, columns)
     if not rows:
         raise InvalidInput(f"{file.name}: the table has no rows.")
-    return [Line(file.name, row) for row in rows]
+    return list(map(Line, rows))

@@ -168,6 +168,16 @@ def test_an_undated_result_neither_hides_nor_is_hidden(dated, undated):
     assert outcome(verdict(chart, *METFORMIN)) == "critical"
 
 
+@pytest.mark.parametrize(("first", "second"), [(2.4, 0.7), (0.7, 2.4)])
+def test_of_two_results_of_one_time_the_worse_counts(first, second):
+    chart = adult(first)
+    chart.creatinine(second)
+    for creatinine in (first, second):
+        chart.potassium(4 + creatinine)
+    assert outcome(verdict(chart, *METFORMIN)) == "critical"
+    assert "6.4" in Bedside(chart).withholds("potassium chloride|oral")
+
+
 def test_a_result_dated_only_to_the_day_may_be_that_days_latest():
     chart = adult(0.7)
     chart.creatinine(2.4, effectiveDateTime=chart.time(1)[:10])

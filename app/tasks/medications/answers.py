@@ -14,7 +14,7 @@ class RankedDrug:
     """Of being ordered in the next 10 minutes, given that some medication is being ordered."""
     already_active: bool
     recognised: bool
-    """False when the name maps to no ingredient, so that safety checks cannot see the drug."""
+    """False for a drug that the lexicon lacks, so that safety checks cannot screen it."""
 
 
 @dataclass(slots=True)

@@ -33,7 +33,7 @@ class RankedOrder:
     """Of being ordered in the next 24 hours."""
     already_active: bool
     recognised: bool
-    """False for a drug that maps to no ingredient, so that safety checks cannot see it."""
+    """False for a drug that the lexicon lacks, so that safety checks cannot screen it."""
     evidence: str | None = None
 
 

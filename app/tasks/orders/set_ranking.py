@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from app.errors import InvalidInput
 from app.fhir.catalogue import Member, OrderSet
-from app.fhir.catalogue.sheets import did_you_mean
 from app.safety import DrugIndex, Screen
 from app.tasks.advice import first_few
 from app.tasks.orders.answers import RankedSet, SetItem, SetOptions
@@ -19,6 +18,7 @@ from app.tasks.orders.networks import Network, Probabilities
 from app.tasks.orders.ranking import drafted_codes, drugs_among
 from app.tasks.task import PatientView, WithheldDrug
 from app.terminology.site import Site
+from app.terminology.tables import did_you_mean
 
 HIGHLIGHT_FROM = 0.5
 _UNKNOWN = -1

@@ -43,7 +43,7 @@ class Lookup:
 
     def matches(self, text: str) -> list[int]:
         found = next(filter(None, (tier.get(_plain(text)) for tier in self._tiers)), None)
-        if not found and (drug := self._lexicon.identify((), (text,))).recognised:
+        if not found and (drug := self._lexicon.identify((), (text,))).resolved:
             any_route = drug.code.removesuffix("|unknown")
             found = self._tiers[0].get(drug.code) or self._tiers[2].get(any_route)
         return sorted(found or ())

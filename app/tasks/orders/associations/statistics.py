@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-Counts = NDArray[np.int64]
 
 # Tables as likely as the observed one count towards p; this allows for rounding.
 _TIE = 1e-7
