@@ -7,8 +7,7 @@ from app.terminology.codes import STANDARD_PREFIXES
 from app.terminology.drugs.routes import route_in
 from app.terminology.site import Site, rows_of
 from app.terminology.site.fields import SiteFile
-from app.terminology.tables import Row
-from app.terminology.tables import did_you_mean as did_you_mean
+from app.terminology.tables import Row, did_you_mean
 from app.timeline.coding import Coding
 
 _KIND_WORDS: dict[str, OrderKind] = {
