@@ -1,11 +1,10 @@
 """What may be suggested, and what speaks against an order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from app.safety.allergies import Allergies
 from app.safety.guards import Guards
-from app.safety.kidney import Kidney, kidney_of
+from app.safety.kidney import kidney_of
 from app.safety.packs import rules_of
 from app.safety.renal import RenalRules, Situation
 from app.safety.scope import Bar, DrugIndex, Scope
@@ -17,13 +16,7 @@ from app.terminology.site import Site
 from app.timeline.chart import Chart
 from app.timeline.events import Event, Kind
 
-__all__ = ["Bar", "DoseReview", "DrugIndex", "Flag", "Safety", "Screen", "Verdict"]
-
-
-@dataclass(frozen=True, slots=True)
-class DoseReview:
-    kidney: Kidney
-    verdicts: list[Verdict]
+__all__ = ["Bar", "DrugIndex", "Flag", "Safety", "Screen", "Verdict"]
 
 
 class Safety:
@@ -53,13 +46,6 @@ class Safety:
     def situation(self, chart: Chart, time: float, drafts: Sequence[Event] = ()) -> Situation:
         """What `renal.judge` and `conflicts` hold an order against."""
         return Situation(chart, time, kidney_of(chart, time), _in_force(chart, drafts))
-
-    def review_doses(
-        self, orders: Sequence[Event], chart: Chart, time: float, drafts: Sequence[Event] = ()
-    ) -> DoseReview:
-        """The renal verdict on each of `orders`, beside all that is active or drafted."""
-        situation = self.situation(chart, time, drafts)
-        return DoseReview(situation.kidney, [self.renal.judge(o, situation) for o in orders])
 
     def conflicts(self, orders: Sequence[Event], at: Situation) -> list[tuple[Event, Bar]]:
         """For each of `orders`, the gravest allergy and the gravest guard that it meets."""

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from app.fhir.decoding import encode
-from app.fhir.resources.notes import extract_values
+from app.fhir.note_values import extract_values
 from app.terminology.site import Site
 from app.terminology.site.nicu import NicuSettings
 from app.terminology.site.profile import SiteProfile
