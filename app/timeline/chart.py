@@ -82,7 +82,12 @@ class Chart(msgspec.Struct, omit_defaults=True):
         if event.kind is Kind.ORDER and event.concept not in _TREATMENTS:
             return
         kept = sorted([*self.findings.get(event.concept, ()), event], key=_recency)
-        self.findings[event.concept] = kept[-_LONGER_HISTORIES.get(event.concept, FINDINGS_KEPT) :]
+        # Spoilt samples and vaguely dated results must not push out the last sure value either.
+        no_value = event.value is None
+        alike = [e for e in kept if e.vague == event.vague and (e.value is None) == no_value]
+        if len(alike) > _LONGER_HISTORIES.get(event.concept, FINDINGS_KEPT):
+            kept.remove(alike[0])
+        self.findings[event.concept] = kept
 
     def _register(self, event: Event) -> None:
         self.sex, self.race, self.born_at = event.code, event.category, event.at
