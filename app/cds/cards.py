@@ -10,6 +10,7 @@ from app.cds.prefetch import Gap
 from app.cds.responses import Card, Source, Suggestion
 from app.cds.suggestions import SuggestionWriter
 from app.fhir.references import digest
+from app.safety.scope import SEVERITIES
 from app.service.questions import new_id
 from app.tasks.advice import Advice, Passage
 from app.tasks.task import PatientView
@@ -17,7 +18,7 @@ from app.timeline.clock import ALWAYS, DAY, HOUR, MINUTE, to_datetime
 from app.timeline.coding import Coding
 
 MOST_CARDS = 3
-_ORDER = ("critical", "warning", "unchecked", "info")
+_FINDINGS = ("renal", "allergy")
 _REASON_SYSTEM = "urn:wardcast:override-reason"
 _RECORD_IS_WRONG = Coding(_REASON_SYSTEM, "record-is-wrong", "The record is wrong or out of date")
 _SAFETY_REASONS = [
@@ -55,16 +56,19 @@ def gap_advice(gaps: Sequence[Gap]) -> Advice:
 
 def choose(advice: Sequence[Advice]) -> list[Advice]:
     """Safety findings, then what could not be checked, then suggestions."""
-    ranked = sorted(
-        advice, key=lambda a: _ORDER.index(a.kind if a.kind == "unchecked" else a.severity)
-    )
+    ranked = sorted(advice, key=_rank)
     chosen, rest = ranked[:MOST_CARDS], ranked[MOST_CARDS:]
     # A finding that gets no card of its own is still said.
-    if also := [a for a in rest if a.severity != "info" or a.kind in ("renal", "allergy")]:
+    if also := [each for each in rest if each.kind in _FINDINGS]:
         last = chosen[-1]
         passage = Passage("Also found", [each.summary for each in also])
         chosen[-1] = replace(last, passages=[*last.passages, passage])
     return chosen
+
+
+def _rank(advice: Advice) -> tuple[int, bool, bool]:
+    is_finding, is_gap = advice.kind in _FINDINGS, advice.kind == "unchecked"
+    return -SEVERITIES.index(advice.severity), not is_finding, not is_gap
 
 
 def about_the_record(patient: PatientView, gaps: Sequence[Gap], zone: tzinfo) -> list[Passage]:

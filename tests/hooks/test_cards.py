@@ -206,3 +206,9 @@ def test_a_drug_drafted_in_another_form_does_not_pass_as_checked(service, failin
         query = {"patient_id": chart.id, "draft_orders": [sent]}
         reply = service.http.post("/predict/dose-check", json=query)
         assert reply.json()["detail"] == "draft_orders[0]: expected a MedicationRequest"
+
+
+def test_a_mild_finding_comes_before_any_suggestion():
+    kinds = ["medications", "orders", "order-sets", "unchecked", "renal"]
+    chosen = choose([Advice(kind=kind, summary=kind, facts=()) for kind in kinds])
+    assert [each.kind for each in chosen] == ["renal", "unchecked", "medications"]
