@@ -46,7 +46,7 @@ class InputProfile(BaseModel):
 class TrainedTask(BaseModel):
     data: DataOrigin
     started_from: list[DataOrigin] = []
-    """The data behind the model that training was given to start from."""
+    """The data behind the model that this one was fine-tuned from."""
     trained_at: datetime
     patients: int
     population: str

@@ -3,7 +3,8 @@
 from typing import Any, Literal
 
 from app.fhir.elements import Element
-from app.tasks.advice import Hook, Severity
+from app.safety.scope import Severity
+from app.tasks.advice import Hook
 from app.timeline.coding import Coding
 
 

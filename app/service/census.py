@@ -6,20 +6,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from enum import StrEnum
-from typing import get_args
 
 import msgspec
 
 from app.bundle import ModelStamp
 from app.errors import InvalidInput
 from app.safety import Flag
+from app.safety.scope import SEVERITIES, Severity
 from app.service.engine import Engine
 from app.service.inpatients import inpatients
 from app.service.questions import new_id
 from app.service.service import Service
 from app.state.states import Moment
 from app.storage.database import Database
-from app.tasks.advice import Severity
 from app.tasks.discharge import DischargeTask, RiskOptions
 from app.tasks.discharge.answers import DischargeOrder
 from app.tasks.discharge.counts import ExpectedCount, expected_count
@@ -30,7 +29,6 @@ from app.timeline.clock import to_datetime, to_datetime_if_dated
 
 NO_UNIT = "No unit recorded"
 _COUNTED_DAYS = ("1", "2")
-_SEVERITIES = get_args(Severity)
 
 
 class Worklist(StrEnum):
@@ -97,7 +95,7 @@ class CensusQuery:
 
     def lists(self, patient: CensusPatient) -> bool:
         if self.worklist is Worklist.PHARMACIST:
-            serious = _SEVERITIES[_SEVERITIES.index(self.severity) :]
+            serious = SEVERITIES[SEVERITIES.index(self.severity) :]
             unchecked = self.severity == "info" and bool(patient.renal_not_checked)
             return unchecked or any(flag.severity in serious for flag in patient.renal_flags)
         if self.worklist is Worklist.DISCHARGE and patient.discharge_order is None:

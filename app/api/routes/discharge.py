@@ -13,9 +13,9 @@ from app.api.problems import FHIR_JSON
 from app.api.routing import guarded_router
 from app.api.spec import FHIR_RESOURCE
 from app.errors import InvalidInput
+from app.safety.scope import Severity
 from app.service.census import Census, CensusQuery, Worklist, audited_census
 from app.storage.scopes import Scope
-from app.tasks.advice import Severity
 from app.tasks.discharge import DischargeRisk, DischargeTask, RiskOptions
 from app.tasks.discharge.assessment import risk_assessment
 
