@@ -21,7 +21,6 @@ def main() -> None:
     # Every sixth patient is a newborn, for whom the model ranks nothing: 2,000 adults are left.
     parser = parser_for("peers", __doc__, patients=2400)
     parser.add_argument("races", nargs="*", help=f"any of {', '.join(_RACES)}; by default all")
-    parser.add_argument("--environments", type=Path, help="keep the peers' installations here")
     parser.add_argument("--connections", type=int, default=16)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
@@ -30,7 +29,7 @@ def main() -> None:
     chosen, connections = options.races or _RACES, options.connections
     with set_up(options) as setup, TemporaryDirectory(prefix="wardcast-peers-") as temporary:
         setup = _at_paper_scale(setup, Path(temporary) / "bundle")
-        ward, environments = setup.ward, options.environments or options.folder or Path(temporary)
+        ward, environments = setup.ward, options.folder or Path(temporary)
         adults = Random(ward.seed).sample(ward.adults, len(ward.adults))
         asks = [calls.medications(patient_id) for patient_id in adults]
         with deploy(setup) as deployment:

@@ -19,15 +19,18 @@ from benchmarks.serving.deployment import Connection, Deployment, Setup
 from benchmarks.tables import Target
 
 _ROOT = Path(__file__).parents[3]
-_MOSEC, _MLSERVER = "mosec==0.9.8", "mlserver==1.7.0"
+_MOSEC = ["mosec==0.9.8"]
+# These two must be of one release, which pip fails to find when their newest ones differ.
+_TRACING = [f"opentelemetry-instrumentation-{name}==0.67b1" for name in ("fastapi", "grpc")]
+_MLSERVER = ["mlserver==1.7.0", *_TRACING]
 
 
 @dataclass(frozen=True)
 class Peer:
     name: str
     module: str
-    requirement: str | None
-    """None when it needs nothing beyond Wardcast's own environment."""
+    requirements: Sequence[str]
+    """What it needs beyond Wardcast's own environment."""
     settings: dict[str, Sequence[object]]
     """The arguments for each setting that is tried, by its description."""
     target: Target
@@ -74,7 +77,7 @@ def medication_peers(connections: int) -> dict[str, Peer]:
             lambda answer: json.loads(answer["outputs"][0]["data"][0]),
         ),
         "replay": Peer(
-            "FastAPI, replaying", "on_fastapi", None,
+            "FastAPI, replaying", "on_fastapi", [],
             {"events kept in Redis": ["redis"], "resources read from SQL": ["sql"]},
             Target(20, at_least=True), _with_key,
         ),
@@ -88,20 +91,20 @@ def day_peer(connections: int) -> Peer:
 
 def install(peer: Peer, environments: Path) -> Path:
     """The Python of the peer's own environment, which falls back on Wardcast's packages."""
-    if peer.requirement is None:
+    if not peer.requirements:
         return Path(sys.executable)
-    folder = environments.absolute() / peer.requirement.partition("==")[0]
+    folder = environments.absolute() / peer.name.lower()
     python = folder / "bin" / "python"
     link = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)})) / "wardcast.pth"
     if not link.exists():
         for command in (
             [sys.executable, "-m", "venv", str(folder)],
-            [str(python), "-m", "pip", "install", "--quiet", peer.requirement],
+            [str(python), "-m", "pip", "install", "--quiet", *peer.requirements],
         ):
             done = subprocess.run(command, capture_output=True, text=True, timeout=1200)
             if done.returncode:
                 cause = (done.stderr or done.stdout).strip().rpartition("\n")[2]
-                raise NotInstalled(f"{peer.requirement} did not install: {cause}")
+                raise NotInstalled(f"{peer.requirements[0]} did not install: {cause}")
     link.write_text(sysconfig.get_path("purelib"))
     return python
 
