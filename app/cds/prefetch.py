@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from app.cds.needs import NEED_FOR_TYPE, NEEDS, Need, need_for_key
-from app.cds.requests import NULL, HookRequest
+from app.cds.requests import HookRequest
 from app.errors import InvalidInput
-from app.fhir.decoding import Json, type_of
+from app.fhir.decoding import NULL, Json, type_of
 from app.fhir.envelopes import Bundle, Parcel, Problem, read_bundle, unpack
 from app.fhir.intake import Document, Intake
 from app.fhir.resources import RESOURCE_TYPES

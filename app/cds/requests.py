@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 
 from app.errors import InvalidInput
-from app.fhir.decoding import decode, type_of
+from app.fhir.decoding import NULL, decode, type_of
 from app.fhir.elements import ID_PATTERN, Element
 from app.fhir.envelopes import Parcel, Problem, read_bundle, unpack
 from app.fhir.references import name_in_url
@@ -16,7 +16,6 @@ from app.storage.cards import CONSOLE_USER
 from app.tasks.advice import Hook
 from app.timeline.clock import from_datetime
 
-NULL = msgspec.Raw(b"null")
 _EPIC_TRIGGER = "com.epic.cdshooks.request.bpa-trigger-action"
 _EPIC_HOOKS = {"26": Hook.ENCOUNTER_START, "27": Hook.ENCOUNTER_DISCHARGE}
 _ID = re.compile(ID_PATTERN)

@@ -15,6 +15,7 @@ from app.terminology.drugs import Lexicon
 from app.terminology.drugs.amounts import dose_unit
 from app.terminology.site.fields import SiteFile
 from app.terminology.site.safety import SafetySettings
+from app.terminology.tables import did_you_mean
 from app.timeline.dosing import OTHER_REASON
 
 _SUBJECTS = ("age", "weight", "creatinine", "daily mg")
@@ -40,7 +41,7 @@ def rules_of(settings: SafetySettings, lexicon: Lexicon) -> list[Rule]:
     names, off = [rule.name for rule in rules], {name.lower() for name in settings.rules_off}
     if unknown := off.difference(names):
         name = min(unknown)
-        hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, names, 1))
+        hint = did_you_mean(get_close_matches(name, names, 1))
         raise InvalidInput(f"safety.rules_off: the renal pack has no rule '{name}'.{hint}")
     return [rule for rule in rules if rule.name not in off]
 

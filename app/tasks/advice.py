@@ -9,7 +9,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from app.bundle import ModelStamp
-from app.safety.scope import Severity as Severity
+from app.safety.scope import Severity
 from app.terminology.drugs import Drug
 from app.terminology.site.cards import CardKind
 

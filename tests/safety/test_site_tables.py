@@ -93,7 +93,7 @@ def test_rules_are_switched_off_by_name(profile):
     safety = Safety(Site(profile('rules_off = ["Metformin"]')))
     assert verdict(adult(), "metformin", safety=safety).rules == []
     assert Bedside(adult(), safety=safety).withholds("metformin|oral") is None
-    with pytest.raises(InvalidInput, match="Did you mean metformin"):
+    with pytest.raises(InvalidInput, match="Did you mean 'metformin'"):
         Safety(Site(profile('rules_off = ["metfromin"]')))
 
 

@@ -7,10 +7,10 @@ from app.api.client import Client, respond
 from app.api.parameters import PatientQuery, TopK
 from app.api.routing import guarded_router
 from app.api.spec import documented, parse
-from app.cds.requests import NULL, HookRequest, read_hook_request
+from app.cds.requests import HookRequest, read_hook_request
 from app.cds.responses import Cards
 from app.errors import Forbidden
-from app.fhir.decoding import decode
+from app.fhir.decoding import NULL, decode
 from app.storage.scopes import Scope
 from app.tasks.medications import MedicationsAnswer, MedicationsTask
 

@@ -115,7 +115,8 @@ def _drug_signals(kind: Kind, code: str, category: str, lexicon: Lexicon) -> lis
     if category == "infusion":
         signals.append(Signal("infusion", "infusions", "Injected medicines", broad=True))
     if kind is Kind.MEDICATION_ORDER:
-        signals.append(Signal(f"drug/item/{code}", f"{drug.display} orders", theme))
+        label = f"{route} {' / '.join(drug.ingredients)} orders"
+        signals.append(Signal(f"drug/item/{code}", label, theme))
         signals += [
             Signal(f"drug/{route}/{name}", f"{route} {name} orders", theme)
             for name in sorted(drug.classes)
