@@ -10,8 +10,9 @@ from uuid import uuid4
 import httpx
 
 from app.bundle import STARTER
-from app.storage.keys import Scope, create_key
+from app.storage.keys import create_key
 from app.storage.schema import open_database
+from app.storage.scopes import Scope
 from benchmarks.servers.processes import LOOPBACK, Server, environment, free_port
 
 WARDCAST = Path(sys.executable).with_name("wardcast")

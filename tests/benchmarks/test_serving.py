@@ -4,7 +4,6 @@ import subprocess
 import sys
 from collections import Counter
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 
@@ -14,9 +13,9 @@ from benchmarks.serving.calls import WrongAnswer
 from benchmarks.serving.day import ACTIVITIES, hospital_day
 from benchmarks.serving.histories import many_stays, one_long_stay
 from benchmarks.tables import Target
+from tests.support.commands import ROOT
 
 NOW = datetime(2026, 3, 2, 15, tzinfo=UTC)
-ROOT = Path(__file__).parents[2]
 
 
 def ranking(**probabilities):

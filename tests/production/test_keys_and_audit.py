@@ -7,8 +7,9 @@ from typer.testing import CliRunner
 
 from app.cli.main import cli
 from app.errors import InvalidInput, NotFound
-from app.storage.keys import Scope, create_key, list_keys
+from app.storage.keys import create_key, list_keys
 from app.storage.schema import open_database
+from app.storage.scopes import Scope
 from app.storage.tokens import forget_expired_tokens, spend_token
 from tests.production.calls import admit, feed, risk
 from tests.support.charts import Chart

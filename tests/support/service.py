@@ -7,7 +7,8 @@ from starlette.testclient import TestClient
 from app.api.application import create_app
 from app.service.service import Service
 from app.settings import read_settings
-from app.storage.keys import Scope, create_key, list_keys
+from app.storage.keys import create_key, list_keys
+from app.storage.scopes import Scope
 from tests.support.charts import Chart, bundle
 from tests.support.conformance import assert_conforming_cards, assert_valid_fhir
 
