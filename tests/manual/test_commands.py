@@ -91,6 +91,18 @@ def test_the_other_commands_succeed(page, tmp_path, reference_data, start_servic
         shell(command, tmp_path)
 
 
+def test_the_docs_name_every_benchmark_and_no_other():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    named = set(re.findall(r"(?:-m |`)(benchmarks(?:\.\w+)+)", text))
+    programs = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__main__")
+        for path in (ROOT / "benchmarks").rglob("*.py")
+        if '__name__ == "__main__"' in path.read_text("utf-8")
+    }
+    started_by_another = re.compile(r"\.(on_\w+|locust_target)$")
+    assert named == {name for name in programs if not started_by_another.search(name)}
+
+
 def test_every_link_leads_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
