@@ -14,8 +14,8 @@ from app.service.drafts import take_drafts
 from app.service.engine import A, Options, T, TaskMethod
 from app.service.questions import Question, Served, to_json
 from app.service.service import Service
-from app.state.states import Moment
 from app.tasks.task import PatientView
+from app.timeline.moment import Moment
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from app.fhir.decoding import type_of
 from app.fhir.elements import ID_PATTERN
 from app.fhir.envelopes import Parcel
 from app.service.drafts import hides_a_drug
-from app.state.states import Moment
 from app.timeline.clock import from_datetime
+from app.timeline.moment import Moment
 
 
 def _as_rfc_3339(value: Any) -> Any:

@@ -26,11 +26,11 @@ from app.service.engine import Engine
 from app.service.questions import Question, to_json
 from app.service.service import Service
 from app.state.overlay import owners_among
-from app.state.states import Moment
 from app.storage import identity
 from app.storage.cards import ServedCard, overridden_facts
 from app.storage.reads import Snapshot
 from app.tasks.task import Answer, PatientView
+from app.timeline.moment import Moment
 
 _UNREAD_DRAFT = Gap(NEED_FOR_TYPE["MedicationRequest"], "a draft is not an R4 MedicationRequest")
 

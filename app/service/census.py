@@ -17,7 +17,6 @@ from app.service.engine import Engine
 from app.service.inpatients import inpatients
 from app.service.questions import new_id
 from app.service.service import Service
-from app.state.states import Moment
 from app.storage.database import Database
 from app.tasks.discharge import DischargeTask, RiskOptions
 from app.tasks.discharge.answers import DischargeOrder
@@ -26,6 +25,7 @@ from app.tasks.discharge.population import Population
 from app.tasks.renal import RenalTask
 from app.tasks.renal.answers import NotChecked
 from app.timeline.clock import to_datetime, to_datetime_if_dated
+from app.timeline.moment import Moment
 
 NO_UNIT = "No unit recorded"
 _COUNTED_DAYS = ("1", "2")
@@ -106,14 +106,14 @@ class CensusQuery:
 
 def audited_census(service: Service, caller: str, moment: Moment, query: CensusQuery) -> Census:
     engine = service.engine
-    census = take_census(service.database, engine, moment, query)
+    census = _take_census(service.database, engine, moment, query)
     shown = [(patient.patient_id, patient) for unit in census.units for patient in unit.patients]
     summary = (None, {"in_hospital": census.in_hospital, "shown": len(shown)})
     service.audit(caller, "census", moment, [summary, *shown], engine, census.prediction_id)
     return census
 
 
-def take_census(database: Database, engine: Engine, moment: Moment, query: CensusQuery) -> Census:
+def _take_census(database: Database, engine: Engine, moment: Moment, query: CensusQuery) -> Census:
     """Patients come in order of unit and id, so a page does not shift as others come and go."""
     after = _read_cursor(query.cursor) if query.cursor else None
     everyone = sorted(_score(database, engine, moment), key=_place)

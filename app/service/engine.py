@@ -12,9 +12,9 @@ from app.fingerprint import ENCODING, code_fingerprint
 from app.safety import Safety
 from app.state.caches import StateCache
 from app.state.encoded import Folded, Head, fold
-from app.state.states import Moment, States, view_of
+from app.state.states import States, view_of
 from app.storage.database import Database
-from app.storage.erasure import register_namespace
+from app.storage.namespaces import register_namespace
 from app.tasks.advice import Hook
 from app.tasks.registry import TASKS
 from app.tasks.task import Answer, PatientView, Task
@@ -22,6 +22,7 @@ from app.terminology.site import Site
 from app.terminology.site.profile import SiteProfile
 from app.timeline.clock import ALWAYS, DAY, HOUR, UNDATED, YEAR
 from app.timeline.events import Event, Kind, Setting
+from app.timeline.moment import Moment
 
 T = TypeVar("T", bound=Task)
 A = TypeVar("A", bound=Answer)

@@ -7,11 +7,12 @@ from app.fhir.readers.encounter import setting_of
 from app.fhir.resources.administrative import Encounter
 from app.service import metrics
 from app.service.engine import Engine
-from app.state.states import Moment, Work, view_of
+from app.state.states import Work, view_of
 from app.storage import identity
 from app.storage.database import Database
 from app.storage.reads import Snapshot
 from app.tasks.task import PatientView
+from app.timeline.moment import Moment
 
 
 def inpatients(

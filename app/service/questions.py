@@ -10,11 +10,11 @@ import numpy as np
 
 from app.fhir.entries import Entry
 from app.service.engine import A, Options, Scorer
-from app.state.states import Moment
 from app.storage.audit import AuditRow
 from app.storage.cards import ServedCard
 from app.tasks.task import PatientView
 from app.timeline.clock import to_datetime
+from app.timeline.moment import Moment
 
 
 def _plain(value: object) -> object:

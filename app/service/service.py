@@ -14,13 +14,14 @@ from app.service.upkeep import Upkeep
 from app.service.workers import OVERLOADED, Workers
 from app.settings import Settings
 from app.state.caches import open_cache
-from app.state.states import NO_SUCH_PATIENT, Moment
+from app.state.states import NO_SUCH_PATIENT
 from app.storage import audit, erasure
 from app.storage.audit import AuditRow
 from app.storage.pulse import Pulse
 from app.storage.reads import read_revisions
 from app.storage.schema import open_database
 from app.terminology.site.profile import SiteProfile, read_profile
+from app.timeline.moment import Moment
 
 
 class Service:

@@ -6,13 +6,14 @@ from datetime import date, datetime
 from app.errors import InvalidInput, NotFound
 from app.fhir.readers import read_events
 from app.fhir.record import Record
-from app.state.states import NO_SUCH_PATIENT, Moment
+from app.state.states import NO_SUCH_PATIENT
 from app.storage.database import Database
 from app.storage.reads import Snapshot
 from app.terminology.site import Site
 from app.timeline.chart import Chart
 from app.timeline.clock import to_datetime, to_datetime_if_dated
 from app.timeline.events import Event, Kind
+from app.timeline.moment import Moment
 from app.timeline.replay import count_known_before, replay
 
 

@@ -14,12 +14,14 @@ from app.service.engine import Engine
 from app.service.inpatients import inpatients
 from app.service.models import Models
 from app.state.caches import LIFETIME_SECONDS, StateCache
-from app.state.states import Moment, cache_keys
-from app.storage import erasure
+from app.state.states import cache_keys
+from app.storage import erasure, retention
 from app.storage.database import Database, DatabaseUnavailable, in_chunks
+from app.storage.namespaces import list_namespaces
 from app.storage.pulse import Pulse
 from app.storage.tokens import forget_expired_tokens
 from app.timeline.clock import DAY, HOUR
+from app.timeline.moment import Moment
 
 log = structlog.get_logger()
 
@@ -66,7 +68,7 @@ class Upkeep:
 
     def drop_state(self, digests: list[str]) -> None:
         """Under every model version that ever cached any."""
-        namespaces = erasure.namespaces(self._database) if digests else []
+        namespaces = list_namespaces(self._database) if digests else []
         keys = [key for n in namespaces for digest in digests for key in cache_keys(n, digest)]
         for chunk in in_chunks(keys):
             self._cache.drop(chunk)
@@ -143,6 +145,6 @@ class Upkeep:
         forget_expired_tokens(self._database, now)
         erasure.forget_erasures(self._database, now - LIFETIME_SECONDS - DAY)
         if self._retention_days is not None:
-            for _ in erasure.expire(self._database, now - self._retention_days * DAY):
+            for _ in retention.expire(self._database, now - self._retention_days * DAY):
                 if self._stopping.wait(0.005):
                     return

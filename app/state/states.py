@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import TypeVar
 
@@ -22,30 +21,15 @@ from app.storage.erasure import patient_digest
 from app.storage.reads import Change, Revision, Snapshot, read_revisions
 from app.tasks.task import PatientView, Task
 from app.terminology.site import Site
-from app.timeline.clock import DAY, MINUTE
+from app.timeline.clock import DAY
 from app.timeline.events import Event
+from app.timeline.moment import Moment
 
-CLOCK_SKEW = 5 * MINUTE
 NO_SUCH_PATIENT = "There is no record of this patient"
 
 S = TypeVar("S", Head, Journal)
 _HEADS = msgspec.msgpack.Decoder(Head)
 _JOURNALS = msgspec.msgpack.Decoder(Journal)
-
-
-@dataclass(frozen=True, slots=True)
-class Moment:
-    now: float
-    at: float | None = None
-
-    @property
-    def time(self) -> float:
-        return self.now if self.at is None else self.at
-
-    @property
-    def cutoff(self) -> float:
-        """Facts known strictly before this count."""
-        return self.now + CLOCK_SKEW if self.at is None else self.at
 
 
 class Work(StrEnum):

@@ -175,7 +175,6 @@ erasures = Table(
 # Always empty: the readiness probe adds a row and removes it.
 probes = Table("probes", metadata, Column("padding", LargeBinary, nullable=False))
 
-# Every key prefix that state was ever cached under, so that erasure can reach them all.
 state_namespaces = Table(
     "state_namespaces",
     metadata,

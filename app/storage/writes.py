@@ -102,9 +102,13 @@ class _Change(msgspec.Struct, frozen=True, gc=False):
         return not restamped or bool(self.changed_aliases)
 
 
+def revision_at(seconds: float) -> int:
+    return int(seconds * 1e6)
+
+
 def next_revision(connection: Connection) -> int:
     """Also takes the write lock, which is held to the end of the transaction."""
-    return int(connection.execute(_TICK, {"now": time.time_ns() // 1000}).scalar_one())
+    return int(connection.execute(_TICK, {"now": revision_at(time.time())}).scalar_one())
 
 
 def write(database: Database, entries: Sequence[Entry]) -> set[str]:

@@ -9,11 +9,11 @@ from app.tasks.medications import MedicationsTask
 from app.terminology.site import Site
 from app.terminology.site.profile import read_profile
 from app.timeline.clock import to_datetime
+from tests.support.rankings import offline_rankings
 from training.bundling import train_bundle
 from training.dataset.extraction import extract
 from training.options import Options
 from training.sources import mimic_iv, simulator
-from training.tasks.medications.replaying import offline_rankings
 
 
 def simulated(request, out):

@@ -9,7 +9,8 @@ import pytest
 from app.fhir.intake import Intake
 from app.fhir.payloads import take_body
 from app.service.questions import to_json
-from app.state.states import Moment, Work, view_of
+from app.state.states import Work, view_of
+from app.timeline.moment import Moment
 from tests.invariants.stories import HOURS, Story
 from tests.support.answers import all_answers, assert_same_answers
 from tests.support.charts import Chart, bundle

@@ -12,6 +12,7 @@ from app.timeline.events import Kind, in_known_order
 from benchmarks.medications_bundle import paper_scale_bundle
 from tests.medications import ward
 from tests.medications.ward import POTASSIUM, order, potassium
+from tests.support.rankings import offline_rankings
 from training.dataset.cohort import Timeline
 from training.fitting import seeded
 from training.options import Options
@@ -20,7 +21,7 @@ from training.tasks.medications.graphs import Calibration, write_model
 from training.tasks.medications.learning import learn
 from training.tasks.medications.lookback import GROUPS, lookbacks
 from training.tasks.medications.model import ServedLearner
-from training.tasks.medications.replaying import offline_rankings, openings
+from training.tasks.medications.replaying import openings
 from training.tasks.medications.survey import survey
 from training.tasks.medications.weights import Pretrained
 from training.tasks.trainer import Fold

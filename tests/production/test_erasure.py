@@ -7,9 +7,10 @@ import pytest
 
 from app.service.audit_log import audit_entries
 from app.state.states import cache_keys
-from app.storage import audit, erasure
+from app.storage import audit, erasure, retention
 from app.storage.audit import AuditRow
 from app.storage.cards import ServedCard
+from app.storage.namespaces import list_namespaces
 from benchmarks.servers.bundles import another_version
 from benchmarks.servers.processes import eventually, program
 from tests.production.calls import admit, creatinine_of, feed, risk, state_keys
@@ -112,7 +113,7 @@ def test_snapshot_does_not_bring_an_erased_patient_back(start_service, redis, ch
 def test_erasure_reaches_the_memory_of_another_worker(start_service, chart):
     one, other = start_service(), start_service()
     admit(other.http, chart)
-    (namespace,) = erasure.namespaces(one.service.database)
+    (namespace,) = list_namespaces(one.service.database)
     keys = cache_keys(namespace, erasure.patient_digest(chart.id))
     assert all(other.service.cache.get(keys))
     one.http.delete(f"/patients/{chart.id}").raise_for_status()
@@ -155,7 +156,7 @@ def test_retention_erases_what_is_old_and_only_that(start_service, database_url,
     running.feed(returning.potassium(4.0, hour=3))
     creatinine_of(running.http, returning)
 
-    list(erasure.expire(running.service.database, cutoff))
+    list(retention.expire(running.service.database, cutoff))
     assert MARK.encode() not in stored_bytes(database_url, tmp_path)
     eventually(lambda: not state_keys(redis, old.id))
     assert len(running.get("/admin/audit", patient_id=returning.id)["entries"]) == 1

@@ -4,7 +4,8 @@ import time
 
 import pytest
 
-from app.state.states import Moment, view_of
+from app.state.states import view_of
+from app.timeline.moment import Moment
 from tests.support.charts import Chart
 
 

@@ -13,10 +13,10 @@ from fastapi import FastAPI, Request, Response
 from app.fhir.readers import read_events
 from app.fhir.record import Record
 from app.state.encoded import Folded, Head, Journal, head_at
-from app.state.states import Moment
 from app.storage.reads import Snapshot, list_patients, read_revisions
 from app.tasks.medications import MedicationsTask
 from app.timeline.events import Event
+from app.timeline.moment import Moment
 from benchmarks.servers.processes import LOOPBACK
 from benchmarks.serving.peers.scorer import Scorer, read_query
 

@@ -17,7 +17,7 @@ from app.service.questions import Question, serve
 from app.settings import read_settings
 from app.state.caches import open_cache
 from app.state.encoded import Head
-from app.state.states import Moment, view_of
+from app.state.states import view_of
 from app.storage import audit
 from app.storage.keys import TRUSTED_FOR_SECONDS, key_digest, list_keys
 from app.storage.schema import open_database
@@ -25,6 +25,7 @@ from app.storage.scopes import Scope
 from app.tasks.medications import MedicationsTask
 from app.terminology.site.profile import read_profile
 from app.timeline.clock import from_datetime
+from app.timeline.moment import Moment
 
 _RANK = TaskMethod(MedicationsTask, MedicationsTask.rank)
 

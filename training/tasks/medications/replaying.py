@@ -1,9 +1,9 @@
-"""Ranking a patient's past order events through the serving code."""
+"""A patient as the service would have seen them at each past order event."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from app.tasks.medications import MedicationsAnswer, MedicationsTask
+from app.tasks.medications import MedicationsTask
 from app.tasks.task import PatientView
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Timeline
@@ -26,11 +26,3 @@ def openings(task: MedicationsTask, timeline: Timeline) -> Iterator[Opening]:
         yield Opening(
             event, PatientView(timeline.patient_id, event.opened_at, chart, chart, memory)
         )
-
-
-def offline_rankings(
-    task: MedicationsTask, timeline: Timeline, top_k: int = 10
-) -> Iterator[tuple[OrderEvent, MedicationsAnswer]]:
-    """Each order event, with the answer that the evaluation scores it by."""
-    for opening in openings(task, timeline):
-        yield opening.event, task.rank([opening.patient], [top_k])[0]

@@ -1,0 +1,7 @@
+from training.tasks.medications.replaying import openings
+
+
+def offline_rankings(task, timeline, top_k=10):
+    """Each order event, with the answer that the evaluation scores it by."""
+    for opening in openings(task, timeline):
+        yield opening.event, task.rank([opening.patient], [top_k])[0]
