@@ -31,8 +31,6 @@ class MedicationsTask:
         self._places = {code: place for place, code in enumerate(codes)}
         self._drugs = {code: site.lexicon.describe(code) for code in codes}
         self._index = DrugIndex(self._drugs.values())
-        # A drug spells its display out anew on each call.
-        self._labels = [(c, d.display, d.rxcuis, d.recognised) for c, d in self._drugs.items()]
 
     def encoder(self, saved: bytes | None) -> Encoder | None:
         return self._ranker.encoder(saved) if self._ranker else None
@@ -87,14 +85,17 @@ class MedicationsTask:
         best, active = likeliest(probabilities, wanted, top_k), patient.on_hand.orders
         medications = []
         for place, probability in zip(best, probabilities[best].tolist(), strict=True):
-            code, display, rxcuis, recognised = self._labels[place]
-            ranked = RankedDrug(code, display, rxcuis, probability, code in active, recognised)
-            medications.append(ranked)
-        withheld = (self._labels[place] for place in barred)
+            drug = self._drugs[code := self.drug_codes[place]]
+            medications.append(
+                RankedDrug(
+                    code, drug.display, drug.rxcuis, probability, code in active, drug.recognised
+                )
+            )
+        withheld = (self.drug_codes[place] for place in barred)
         return MedicationsAnswer(
             model=self._stamp,
             medications=medications,
-            withheld=[WithheldDrug(code, display, reasons[code]) for code, display, *_ in withheld],
+            withheld=[WithheldDrug(c, self._drugs[c].display, reasons[c]) for c in withheld],
             unrecognised=self._unrecognised(patient, drafts),
             caveats=caveats_of(patient, screen),
         )

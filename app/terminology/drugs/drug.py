@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 _SYSTEMIC_ROUTES = frozenset({"oral", "injection", "transdermal", "rectal", "unknown"})
 # Nasal ketorolac, fentanyl, midazolam and sumatriptan are meant to reach the blood.
@@ -11,7 +12,7 @@ _PHARMACOPOEIA = re.compile(r", usp\b| \(usp\)")
 _CAPITALS = re.compile(r"(?<= )(?:[a-z]\d*(?= |$)|(?:ii|iii|ix|vii|viii)(?=a?\b))")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Drug:
     ingredients: tuple[str, ...]
     route: str
@@ -23,11 +24,11 @@ class Drug:
     classes: frozenset[str] = frozenset()
     duplicate_classes: frozenset[str] = frozenset()
 
-    @property
+    @cached_property
     def code(self) -> str:
         return f"{'+'.join(self.ingredients)}|{self.route}"
 
-    @property
+    @cached_property
     def display(self) -> str:
         name = _PHARMACOPOEIA.sub("", " / ".join(self.ingredients))
         name = _CAPITALS.sub(lambda letters: letters[0].upper(), name)
