@@ -7,7 +7,7 @@ import msgspec
 from app.cds.requests import Instant, Text
 from app.fhir.elements import Element
 from app.service import metrics
-from app.storage.cards import CONSOLE_USER, Outcome, store_outcomes
+from app.storage.cards import Outcome, is_console, store_outcomes
 from app.storage.database import Database
 from app.timeline.clock import from_datetime
 from app.timeline.coding import Coding
@@ -59,5 +59,5 @@ def take_feedback(database: Database, feedback: Feedback) -> None:
 
 
 def count_card(user_id: str, kind: str, outcome: str) -> None:
-    if not user_id.startswith(CONSOLE_USER):
+    if not is_console(user_id):
         metrics.cards.labels(kind, outcome).inc()

@@ -12,7 +12,7 @@ from app.fhir.decoding import NULL, decode, type_of
 from app.fhir.elements import ID_PATTERN, Element
 from app.fhir.envelopes import Parcel, Problem, read_bundle, unpack
 from app.fhir.references import name_in_url
-from app.storage.cards import CONSOLE_USER
+from app.storage.cards import is_console
 from app.tasks.advice import Hook
 from app.timeline.clock import from_datetime
 
@@ -64,7 +64,7 @@ class HookRequest(Element):
 
     @property
     def from_console(self) -> bool:
-        return self.context.user_id.startswith(CONSOLE_USER)
+        return is_console(self.context.user_id)
 
     @property
     def at(self) -> float | None:

@@ -50,6 +50,10 @@ class NewOutcome(NamedTuple):
     outcome: str
 
 
+def is_console(user_id: str | None) -> bool:
+    return user_id is not None and user_id.startswith(CONSOLE_USER)
+
+
 def overridden_facts(connection: Connection, patient_id: str, user_id: str) -> set[str]:
     return set(connection.scalars(_OVERRIDDEN, {"patient": patient_id, "user": user_id}))
 
@@ -66,12 +70,10 @@ def store_outcomes(database: Database, outcomes: Sequence[Outcome]) -> list[NewO
     with database.writing() as connection:
         for card in rows_for(connection, _LOCKED, by_card):
             given = by_card[card.uuid]
-            taken = {s for each in given for s in each.suggestions} & {
-                *json.loads(card.suggestions)
-            }
-            values: dict[str, object] = {
-                "accepted": json.dumps(sorted(taken.union(json.loads(card.accepted or "[]"))))
-            }
+            taken = {s for each in given for s in each.suggestions}
+            offered, earlier = json.loads(card.suggestions), json.loads(card.accepted or "[]")
+            accepted = sorted(taken.intersection(offered).union(earlier))
+            values: dict[str, object] = {"accepted": json.dumps(accepted)}
             latest = max(given, key=lambda each: (each.time, each.outcome))
             if not card.outcome or (latest.time, latest.outcome) > (card.outcome_at, card.outcome):
                 values |= {"outcome": latest.outcome, "outcome_at": latest.time}

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, and_, func, select
 from app.bundle import Bundle
 from app.progress import track
 from app.storage import audit, tables
-from app.storage.cards import CONSOLE_USER
+from app.storage.cards import CONSOLE_USER, is_console
 from app.storage.database import Database
 from app.storage.identity import patient_id_of
 from app.storage.reads import Snapshot
@@ -114,7 +114,7 @@ class Monitor:
             read = (
                 prediction_in(row, self.site.zone)
                 for _, row in audit.search(self.database, ids, self.since, self.until)
-                if row.model_version == version and not (row.user_id or "").startswith(CONSOLE_USER)
+                if row.model_version == version and not is_console(row.user_id)
             )
             made = [p for p in read if p.ranking is not None or p.within_days is not None]
             if made:
