@@ -57,7 +57,7 @@ class Bundle:
         """For an answer from `task`'s model; with no such model, for the bundle as a whole."""
         tasks = self.manifest.tasks
         origins = [tasks[task].data] if task in tasks else [t.data for t in tasks.values()]
-        demonstration = any(origin.demonstration or origin.simulated for origin in origins)
+        demonstration = any(origin.unfit_for_care for origin in origins)
         simulated = bool(origins) and all(origin.simulated for origin in origins)
         use: IntendedUse = "demonstration" if demonstration else "site-trained"
         return ModelStamp(self.version, use, simulated)

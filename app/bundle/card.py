@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from app.bundle import Bundle
-from app.bundle.manifest import Estimate, IntendedUse, Manifest
+from app.bundle.manifest import Estimate, IntendedUse, Manifest, credits_of
 from app.bundle.source_attributes import GROUPS, Question
 from app.errors import InvalidInput
 from app.terminology.site.profile import DataOrigin
@@ -62,11 +62,10 @@ def model_card(bundle: Bundle, site_answers: Path | None = None) -> ModelCard:
     manifest, own = bundle.manifest, bundle.folder / SITE_ANSWERS
     path = site_answers or (own if own.exists() else None)
     answers = _read_answers(path) if path else {}
-    origins = [o for task in manifest.tasks.values() for o in (task.data, *task.started_from)]
     return ModelCard(
         version=bundle.version,
         intended_use=bundle.stamp().intended_use,
-        credits=sorted({origin.credit for origin in origins if origin.credit}),
+        credits=credits_of(manifest.tasks.values()),
         tasks={name: TaskCard(**dict(task)) for name, task in manifest.tasks.items()},
         not_trained=manifest.not_trained,
         source_attributes=[

@@ -1,6 +1,7 @@
 """`manifest.json`: what a bundle holds and where it came from."""
 
 import hashlib
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
@@ -72,3 +73,8 @@ class Manifest(BaseModel):
     def version(self) -> str:
         """Names the weights: the same files are the same version."""
         return hashlib.sha256(repr(sorted(self.checksums.items())).encode()).hexdigest()[:12]
+
+
+def credits_of(models: Iterable[TrainedTask], *others: DataOrigin) -> list[str]:
+    origins = [*others, *(o for model in models for o in (model.data, *model.started_from))]
+    return sorted({origin.credit for origin in origins if origin.credit})

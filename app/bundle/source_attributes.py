@@ -57,7 +57,7 @@ def _cautions(manifest: Manifest) -> str:
         "Not for outpatients, for a hospital other than the one that trained it, or for placing "
         "an order or discharging a patient without a clinician's judgement."
     )
-    unfit = [n for n, t in manifest.tasks.items() if t.data.demonstration or t.data.simulated]
+    unfit = [n for n, t in manifest.tasks.items() if t.data.unfit_for_care]
     warning = f"For demonstration only, and not for the care of any patient: {', '.join(unfit)}. "
     return warning + general if unfit else general
 

@@ -28,7 +28,7 @@ def _proposal(found: LearnedSet, bundle: Bundle, lexicon: Lexicon) -> dict[str, 
         f"Discovered by model {bundle.version} from what was ordered together for at least "
         f"{found.patients} {'simulated ' if data.simulated else ''}patients in: {data.name}.",
         "It describes past ordering, has no doses, and has not been reviewed by a clinician.",
-        "For demonstration only." if data.demonstration or data.simulated else "",
+        "For demonstration only." if data.unfit_for_care else "",
         data.credit,
     ]
     remarks = {

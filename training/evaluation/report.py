@@ -3,7 +3,7 @@
 import re
 import statistics
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import chain
@@ -11,8 +11,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from app.bundle.manifest import Estimate, TrainedTask
-from app.terminology.site.profile import DataOrigin
+from app.bundle.manifest import Estimate, TrainedTask, credits_of
 from app.timeline.events import Kind
 from training.dataset.people import SMALLEST_GROUP, demographic_groups
 from training.dataset.summary import Summary
@@ -85,11 +84,6 @@ def model_labels(tasks: Mapping[str, TrainedTask]) -> Iterator[str]:
     for names, data in ((simulated, "simulated patients"), (sampled, "demonstration data")):
         if names:
             yield f"Trained on {data}, and not for patient care: {', '.join(names)}."
-
-
-def credits_of(models: Iterable[TrainedTask], *others: DataOrigin) -> list[str]:
-    origins = [*others, *(o for model in models for o in (model.data, *model.started_from))]
-    return sorted({origin.credit for origin in origins if origin.credit})
 
 
 def _glossary(evaluations: Mapping[str, Evaluation]) -> Iterator[tuple[str, str]]:

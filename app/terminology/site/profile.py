@@ -23,6 +23,10 @@ class DataOrigin(Section):
     demonstration: bool = False
     dates_shifted: bool = False
 
+    @property
+    def unfit_for_care(self) -> bool:
+        return self.demonstration or self.simulated
+
 
 class EncounterSettings(Section):
     inpatient_classes: tuple[str, ...] = ("IMP", "ACUTE", "NONAC", "OBSENC", "SS", "inpatient")

@@ -7,11 +7,11 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from app.bundle import Bundle
-from app.bundle.manifest import Estimate, InputProfile
+from app.bundle.manifest import Estimate, InputProfile, credits_of
 from training.dataset.people import SMALLEST_GROUP
 from training.evaluation.monitoring import Observations
 from training.evaluation.pages import render
-from training.evaluation.report import credits_of, model_labels
+from training.evaluation.report import model_labels
 from training.measures.curves import calibration_plot
 from training.measures.exhibits import Cell, Plot, Table
 
