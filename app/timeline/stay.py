@@ -32,9 +32,9 @@ class Stay(msgspec.Struct, omit_defaults=True):
         start = self.encounters.pop(end.source, None)
         if start is None:
             return
-        if _is_admission(start):
+        if is_admission(start):
             # Its parts and its emergency visit are over too, whether or not anyone closed them.
-            self.encounters = {k: e for k, e in self.encounters.items() if _is_admission(e)}
+            self.encounters = {k: e for k, e in self.encounters.items() if is_admission(e)}
         self.disposition = end.code or self.disposition
         if not self.encounters:
             self.ended_at = end.known_at
@@ -51,5 +51,5 @@ class Stay(msgspec.Struct, omit_defaults=True):
         )
 
 
-def _is_admission(start: Event) -> bool:
+def is_admission(start: Event) -> bool:
     return start.code == Setting.INPATIENT and not start.part_of

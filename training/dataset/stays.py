@@ -1,10 +1,11 @@
 """A timeline's hospital stays, as they turned out."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from app.timeline.chart import Chart
-from app.timeline.events import Event
+from app.timeline.events import Event, Kind
 from app.timeline.stay import Stay
 from training.dataset.people import Person
 
@@ -22,6 +23,10 @@ class PastStay:
 def as_reported(events: Sequence[Event]) -> list[Event]:
     """For reading outcomes: without what was only planned, such as an expected discharge."""
     return [event for event in events if not event.scheduled]
+
+
+def death_known_at(events: Sequence[Event]) -> float:
+    return min((e.known_at for e in events if e.kind is Kind.DEATH), default=math.inf)
 
 
 def stays_of(events: Sequence[Event]) -> list[PastStay]:

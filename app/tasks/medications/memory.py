@@ -18,7 +18,8 @@ from app.tasks.medications.vocabulary import DECILES, Tokens, Use, item_code
 from app.tasks.runs import run_ends
 from app.timeline.chart import Chart
 from app.timeline.clock import ALWAYS, DAY, HOUR, MINUTE, YEAR
-from app.timeline.events import Event, Kind, Setting
+from app.timeline.events import Event, Kind
+from app.timeline.stay import is_admission
 
 ORDER_EVENT_SPAN = 10 * MINUTE
 STOP_DELAY = HOUR
@@ -148,7 +149,7 @@ def symbols_of(token: Integers, band: NDArray[Any], tokens: Tokens) -> Integers:
 
 def _ends_admission(end: Event, chart: Chart) -> bool:
     start = chart.stay.encounters.get(end.source) if chart.stay else None
-    return start is not None and start.code == Setting.INPATIENT and not start.part_of
+    return start is not None and is_admission(start)
 
 
 def _merged(traces: Traces) -> Traces:

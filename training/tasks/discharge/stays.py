@@ -10,7 +10,7 @@ from app.timeline.chart import Chart
 from app.timeline.clock import DAY, YEAR
 from app.timeline.events import Event, Kind
 from app.timeline.stay import ABANDONED_AFTER, Stay
-from training.dataset.stays import as_reported
+from training.dataset.stays import as_reported, death_known_at
 
 
 class Ending(IntEnum):
@@ -43,7 +43,7 @@ class Admission:
 def admissions(events: Sequence[Event]) -> list[Admission]:
     """The stays with an inpatient part. One that was never closed is censored, not discharged."""
     chart, found = Chart(), list[Admission | None]()
-    died_at = min((e.known_at for e in events if e.kind is Kind.DEATH), default=math.inf)
+    died_at = death_known_at(events)
     seen_at = -math.inf
     for event in as_reported(events):
         before = chart.last_stay

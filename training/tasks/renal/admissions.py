@@ -16,7 +16,7 @@ from app.timeline.events import Event, Kind
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Cohort, Timeline
 from training.dataset.people import SMALLEST_GROUP, Person
-from training.dataset.stays import as_reported, stays_of
+from training.dataset.stays import as_reported, death_known_at, stays_of
 from training.tasks.renal.outcomes import DoseCounter, Outcome
 
 
@@ -60,7 +60,7 @@ def admissions_in(timeline: Timeline, site: Site, counter: DoseCounter) -> Itera
 def _ends_of_stays(events: Sequence[Event]) -> dict[float, float]:
     """By their starts. One that nobody closed ends with its last activity, if another follows."""
     stays = stays_of(events)
-    died_at = min((e.known_at for e in events if e.kind is Kind.DEATH), default=math.inf)
+    died_at = death_known_at(events)
     return {
         stay.start: min(stay.end if stay.closed or stay is not stays[-1] else math.inf, died_at)
         for stay in stays
