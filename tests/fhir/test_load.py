@@ -1,3 +1,4 @@
+import base64
 import codecs
 import gzip
 import json
@@ -7,6 +8,8 @@ import pytest
 from app.errors import InvalidInput
 from tests.fhir.feeding import entry, envelope, is_unknown, ndjson, values, with_mrn
 from tests.support.charts import Chart, bundle
+
+PROFILE = "[nicu.note_patterns]\nweight = 'Gewicht (?P<value>\\S+) (?P<unit>g)'"
 
 
 def test_bad_lines_are_located_and_the_rest_is_loaded(wardcast, start_service, tmp_path, chart):
@@ -75,3 +78,28 @@ def test_a_conditional_create_sees_earlier_lines(wardcast, tmp_path, chart):
 def test_a_folder_without_fhir_is_an_error(wardcast, tmp_path):
     with pytest.raises(InvalidInput, match="holds no"):
         wardcast("load", tmp_path)
+
+
+def test_a_second_load_changes_nothing(wardcast, tmp_path, chart):
+    (tmp_path / "all.ndjson").write_bytes(ndjson(chart.resources))
+    first, second = wardcast("load", tmp_path), wardcast("load", tmp_path)
+    assert (first.exit_code, first.stdout) == (0, "2 stored, 0 unchanged, 0 skipped, 0 bad\n")
+    assert (second.exit_code, second.stdout) == (0, "0 stored, 2 unchanged, 0 skipped, 0 bad\n")
+
+
+def test_a_cut_off_line_does_not_hide_its_whole_repeat(wardcast, tmp_path, chart):
+    patient, stay = map(json.dumps, chart.resources)
+    (tmp_path / "all.ndjson").write_text("\n".join([patient, stay[:-5], stay]))
+    result = wardcast("load", tmp_path)
+    assert (result.exit_code, result.stdout) == (1, "2 stored, 0 unchanged, 0 skipped, 1 bad\n")
+    assert "all.ndjson, line 2" in result.stderr
+
+
+def test_notes_are_read_with_the_named_profile(wardcast, start_service, tmp_path, chart):
+    text = {"contentType": "text/plain", "data": base64.b64encode(b"Gewicht 1900 g").decode()}
+    content = [{"attachment": text}]
+    chart.add("DocumentReference", status="current", date=chart.time(2), content=content)
+    (tmp_path / "all.ndjson").write_bytes(ndjson(chart.resources))
+    (tmp_path / "profile.toml").write_text(PROFILE)
+    wardcast("load", tmp_path, "--site", tmp_path / "profile.toml")
+    assert values(start_service(), chart) == [1.9]
