@@ -10,6 +10,8 @@ from tests.support.charts import Chart
 DRUGS = ["furosemide", "metformin", "vancomycin", "acetaminophen", "ondansetron", "zorblex"]
 HOURS = 96
 _stories = count(1)
+# Read once, or two loads of one story would differ when the hour turned between them.
+_NOW = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
 
 
 class Story:
@@ -20,11 +22,10 @@ class Story:
 
     def __init__(self, seed, length=30):
         self.rng = rng = Random(seed)
-        began = datetime.now(UTC).replace(minute=0, second=0, microsecond=0)
         self.chart = Chart(
             f"story-{next(_stories)}",
             age=rng.randint(30, 90),
-            admitted_at=began - timedelta(hours=HOURS + 2),
+            admitted_at=_NOW - timedelta(hours=HOURS + 2),
         )
         self.id = self.chart.id
         self.versions = []
