@@ -47,6 +47,13 @@ class Safety:
         """What `renal.judge` and `conflicts` hold an order against."""
         return Situation(chart, time, kidney_of(chart, time), _in_force(chart, drafts))
 
+    def judge_active(self, chart: Chart, time: float) -> list[Verdict]:
+        """Only the orders that a renal rule is about. With none, the kidneys are not read."""
+        if not (ruled := [order for order in active_orders(chart) if self.renal.about(order.code)]):
+            return []
+        situation = self.situation(chart, time)
+        return [self.renal.judge(order, situation) for order in ruled]
+
     def conflicts(self, orders: Sequence[Event], at: Situation) -> list[tuple[Event, Bar]]:
         """For each of `orders`, the gravest allergy and the gravest guard that it meets."""
         guards = self._guards.bars(at.chart, at.time, at.kidney, [o.code for o in at.orders])

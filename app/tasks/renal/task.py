@@ -48,11 +48,7 @@ class RenalTask:
 
     def active_findings(self, patient: PatientView) -> tuple[list[Flag], list[NotChecked]]:
         """The renal flags on the active orders, and those of a rule's drugs that went unchecked."""
-        chart, rules = patient.on_hand, self._safety.renal
-        if not (orders := [order for order in active_orders(chart) if rules.about(order.code)]):
-            return [], []
-        situation = self._safety.situation(chart, patient.time)
-        verdicts = [rules.judge(order, situation) for order in orders]
+        verdicts = self._safety.judge_active(patient.on_hand, patient.time)
         flags = [flag for verdict in verdicts for flag in verdict.flags]
         return flags, [NotChecked.of(verdict) for verdict in verdicts if verdict.gaps]
 

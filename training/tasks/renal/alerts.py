@@ -48,11 +48,8 @@ def alerts_in(events: Sequence[Event], safety: Safety) -> Iterator[Signed | Flag
                     yield flag
 
 
-def _active_flags(chart: Chart, time: float, safety: Safety) -> Iterator[Flag]:
-    if ruled := [order for order in active_orders(chart) if safety.renal.about(order.code)]:
-        situation = safety.situation(chart, time)
-        for order in ruled:
-            yield from safety.renal.judge(order, situation).flags
+def _active_flags(chart: Chart, time: float, safety: Safety) -> list[Flag]:
+    return [flag for verdict in safety.judge_active(chart, time) for flag in verdict.flags]
 
 
 def _drafts(instant: Sequence[Event]) -> list[Event]:
