@@ -77,10 +77,9 @@ class SuggestionWriter:
 
     def _order_drug(self, drug: Drug) -> Offer | None:
         codings = self._site_coding(drug.code, drug.display, EPIC_PREFERENCE_LIST)
-        # An ingredient's code would misname a combination, and the lexicon has no other.
-        if len(drug.ingredients) == len(drug.rxcuis) == 1:
+        if drug.sole_rxcui is not None:
             system = RXNORM_OID if self._for_epic else RXNORM
-            codings.append(Coding(system, drug.rxcuis[0], drug.ingredients[0]))
+            codings.append(Coding(system, drug.sole_rxcui, drug.ingredients[0]))
         if not self._for_epic:
             codings.append(Coding("urn:wardcast:drug", drug.code, drug.display))
         if not codings or not self.safety.allows_one_click(drug):

@@ -94,6 +94,11 @@ def unmasked(codings: tuple[Coding, ...]) -> tuple[Coding, ...]:
     return tuple(c for c in codings if not c.system.endswith(_MASKING_SYSTEMS))
 
 
+def code_for_name(name: str) -> str:
+    """The code of something that has only a name."""
+    return f"text:{_plain(name)}"
+
+
 def _plain(name: str) -> str:
     return " ".join(name.lower().split())
 
@@ -142,7 +147,7 @@ class Codes:
         if local := next((c for c in codings if c.code), None):
             system_name = re.split("[/:]", local.system.rstrip("/"))[-1] or "local"
             return Coded(f"{system_name}:{local.code}", [*names, local.code][0], "", False)
-        return Coded(f"text:{_plain(names[0])}", names[0], "", False) if names else None
+        return Coded(code_for_name(names[0]), names[0], "", False) if names else None
 
     def _by_code(self, codings: tuple[Coding, ...]) -> list[str]:
         keys = ((system, c.code.strip()) for c in codings for system in (c.system.strip(), ""))

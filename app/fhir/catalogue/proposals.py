@@ -53,9 +53,8 @@ def _activity(name: str, item: Item, lexicon: Lexicon) -> dict[str, Any]:
             "code": _concept([standard, *codings] if standard else codings, item.display),
         }
     drug = lexicon.describe(item.code)
-    # One ingredient's code would misname a combination.
-    if len(drug.ingredients) == len(drug.rxcuis) == 1:
-        codings.insert(0, Coding(RXNORM, drug.rxcuis[0], drug.ingredients[0]))
+    if drug.sole_rxcui is not None:
+        codings.insert(0, Coding(RXNORM, drug.sole_rxcui, drug.ingredients[0]))
     route = {} if drug.route == "unknown" else {"dosage": [{"route": {"text": drug.route}}]}
     product = _concept(codings, item.display)
     return activity | {"kind": "MedicationRequest", "productCodeableConcept": product, **route}

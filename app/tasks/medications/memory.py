@@ -120,7 +120,7 @@ class MedicationsEncoder:
     def _see_order(self, time: float, order: Event, chart: Chart) -> None:
         if opens_order_event(time, self._openings[-1], chart):
             self._openings.append(time)
-        as_needed = order.dosing is not None and order.dosing.as_needed
+        as_needed = is_as_needed(order)
         self._see_drug(time, Use.ORDERED, order.code, as_needed)
         if (stay := chart.stay) is not None and time - stay.started_at < DAY:
             self._see_drug(time, Use.ORDERED_ON_ARRIVAL, order.code, as_needed)
@@ -140,6 +140,10 @@ class MedicationsEncoder:
         if len(self._openings) > 1:
             state = self._advance(state, _closed_steps(traces, self._openings, self._tokens))
         return Memory(self._openings[-1], state, _merged(traces).tobytes())
+
+
+def is_as_needed(order: Event) -> bool:
+    return order.dosing is not None and order.dosing.as_needed
 
 
 def symbols_of(token: Integers, band: NDArray[Any], tokens: Tokens) -> Integers:

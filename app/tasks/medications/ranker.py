@@ -9,7 +9,7 @@ import numpy as np
 from app.bundle import Bundle
 from app.tasks.medications.bags import Bags, Floats
 from app.tasks.medications.features import Moment, features_of
-from app.tasks.medications.memory import Advance, MedicationsEncoder, Memory
+from app.tasks.medications.memory import Advance, MedicationsEncoder, Memory, is_as_needed
 from app.tasks.medications.vocabulary import Tokens, Vocabulary
 from app.timeline.events import Event
 
@@ -38,12 +38,8 @@ def with_drafts(
     """The moment as it would be had the drafts just been signed."""
     encoder = MedicationsEncoder(tokens, advance, moment.memory)
     # Of two drafts of one drug the last gives the band, so their order is fixed.
-    encoder.observe(moment.time, sorted(drafts, key=_is_as_needed), moment.chart)
+    encoder.observe(moment.time, sorted(drafts, key=is_as_needed), moment.chart)
     return Moment(moment.time, moment.chart, encoder.memory(), [draft.code for draft in drafts])
-
-
-def _is_as_needed(draft: Event) -> bool:
-    return draft.dosing is not None and draft.dosing.as_needed
 
 
 class Ranker:

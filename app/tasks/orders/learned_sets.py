@@ -12,6 +12,7 @@ from app.bundle import Bundle
 from app.fhir.catalogue import Item, Member, OrderSet
 from app.fhir.catalogue.sets import distinct
 from app.tasks.orders.networks import ORDER_SETS
+from app.terminology.codes import code_for_name
 
 SETS_FILE = "sets.json"
 _LEAST_CHANCE = 1e-6
@@ -79,4 +80,4 @@ def _vaguest_code(order: Item) -> str:
     """The code that a catalogue gives the order when it has only its name."""
     if order.kind == "medication":
         return f"{order.code.partition('|')[0]}|unknown"
-    return f"text:{' '.join(order.display.lower().split())}"
+    return code_for_name(order.display)

@@ -36,6 +36,11 @@ class Drug:
         return name if self.route == "unknown" else f"{name} ({self.route})"
 
     @property
+    def sole_rxcui(self) -> str | None:
+        """None for a combination, which one ingredient's code would misname."""
+        return self.rxcuis[0] if len(self.ingredients) == len(self.rxcuis) == 1 else None
+
+    @property
     def is_flush(self) -> bool:
         return self.route == "flush"
 
