@@ -1,6 +1,5 @@
 """Running the application under uvicorn, in one process or several."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -21,6 +20,7 @@ from uvicorn.supervisors import Multiprocess
 from app.api.application import create_app
 from app.errors import InvalidInput, Unavailable
 from app.logs import configure_logs
+from app.service.interpreter import shorten_thread_turns, tune_collector
 from app.service.metrics import SHARED_FOLDER_VARIABLE
 from app.service.service import Service
 from app.settings import Settings, read_settings
@@ -28,7 +28,6 @@ from app.settings import Settings, read_settings
 _DRAIN_SECONDS = 30
 # Longer than a load balancer's usual minute, so that it is the balancer that hangs up.
 _KEEP_ALIVE_SECONDS = 75
-_SWITCH_SECONDS = 0.0005
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -119,10 +118,6 @@ def _config(app: FastAPI | Callable[[], FastAPI], **options: Any) -> uvicorn.Con
 
 def _tuned(service: Service) -> Service:
     on_hangup(service.models.reload_soon)
-    # A full collection of all that start-up made would stall a request for tens of milliseconds.
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
-    # By default a busy thread keeps the interpreter for 5 ms each time another wants it.
-    sys.setswitchinterval(_SWITCH_SECONDS)
+    tune_collector()
+    shorten_thread_turns()
     return service

@@ -12,11 +12,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from sqlalchemy import func, select
-
 from app.bundle import STARTER, Bundle, locate
+from app.storage import audit
 from app.storage.schema import open_database
-from app.storage.tables import audit
 from benchmarks.servers.processes import LOOPBACK, Server, eventually
 from benchmarks.servers.stores import Postgres, Redis
 from benchmarks.servers.wardcast import Replica
@@ -83,8 +81,8 @@ class Deployment:
         return Counter({work: int(float(count)) for work, count in _STATE_READS.findall(text)})
 
     def last_audit_entry(self) -> int:
-        with closing(open_database(self.database_url)) as database, database.connect() as sql:
-            return sql.scalar(select(func.max(audit.c.id))) or 0
+        with closing(open_database(self.database_url)) as database:
+            return audit.last_number(database)
 
 
 @contextmanager

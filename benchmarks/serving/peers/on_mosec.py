@@ -21,10 +21,11 @@ from app.api.client import Running, Session
 from app.api.routes import ROUTERS
 from app.cds.calls import Hooks
 from app.logs import configure_logs
+from app.service.interpreter import shorten_thread_turns, tune_collector
 from app.service.service import Service
 from app.settings import read_settings
 from benchmarks.servers.processes import LOOPBACK
-from benchmarks.serving.peers.scorer import Query, Scorer, read_query, tune_interpreter
+from benchmarks.serving.peers.scorer import Query, Scorer, read_query
 
 
 class Medications(Worker):  # type: ignore[misc]
@@ -64,8 +65,8 @@ class Day(Worker):  # type: ignore[misc]
             if isinstance(route, APIRoute)
         ]
         self._loop = uvloop.new_event_loop()
-        tune_interpreter()
-        sys.setswitchinterval(0.0005)
+        tune_collector()
+        shorten_thread_turns()
 
     def deserialize(self, data: bytes) -> Envelope:
         return msgspec.json.decode(data, type=Envelope)

@@ -3,7 +3,6 @@
 It uses the service's own code for each step, and nothing from its HTTP layer or its batcher.
 """
 
-import gc
 import time
 from collections.abc import Sequence
 from datetime import datetime
@@ -13,6 +12,7 @@ import msgspec
 from app.bundle import Bundle, locate
 from app.errors import Unauthenticated
 from app.service.engine import Engine, TaskMethod
+from app.service.interpreter import tune_collector
 from app.service.questions import Question, serve
 from app.settings import read_settings
 from app.state.caches import open_cache
@@ -41,13 +41,6 @@ class Query(msgspec.Struct):
 read_query = msgspec.json.Decoder(Query).decode
 
 
-def tune_interpreter() -> None:
-    """As `wardcast serve` does."""
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
-
-
 class Scorer:
     def __init__(self) -> None:
         settings = read_settings()
@@ -58,7 +51,7 @@ class Scorer:
         bundle = Bundle(locate(settings.model))
         self.engine = Engine(bundle, read_profile(settings.site), self.database, self.cache)
         self._trusted: dict[str, tuple[str, float]] = {}
-        tune_interpreter()
+        tune_collector()
 
     def answer(self, queries: Sequence[Query]) -> list[bytes]:
         """One revision query, one cache read, one run of each graph and one audit commit."""
