@@ -11,13 +11,13 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from app.bundle import STARTER, Bundle, locate
+from app.models import STARTER, ModelBundle, locate
+from app.site import Site
+from app.site.profile import DataOrigin
 from app.tasks.medications.ranker import TASK, read_description
-from app.tasks.medications.vocabulary import Vocabulary
-from app.terminology.site import Site
-from app.terminology.site.profile import DataOrigin
+from app.tasks.medications.vocabulary import MedicationsVocabulary
 from training.bundling import Models, install
-from training.fitting import seeded
+from training.modeling import seeded
 from training.tasks.medications.graphs import Calibration, write_model
 from training.tasks.medications.network import Network
 from training.tasks.medications.parts import Parts
@@ -28,7 +28,7 @@ _ROUTES = ("oral", "injection", "rectal", "topical", "transdermal", "inhalation"
 _UNTRAINED = DataOrigin(name="Random weights, for timing only", demonstration=True)
 
 
-def paper_scale_bundle(like: Bundle, out: Path) -> Bundle:
+def paper_scale_bundle(like: ModelBundle, out: Path) -> ModelBundle:
     """`like`, with 990 drugs and 512 units for medications. Its other tasks are as they were."""
     vocabulary = _widened(read_description(like).vocabulary)
     with seeded(0):
@@ -47,7 +47,7 @@ def paper_scale_bundle(like: Bundle, out: Path) -> Bundle:
         return install(models, out, like.manifest.site)
 
 
-def _widened(vocabulary: Vocabulary) -> Vocabulary:
+def _widened(vocabulary: MedicationsVocabulary) -> MedicationsVocabulary:
     """Adds the same ingredients by other routes, so that the safety screen has its real work."""
     names = sorted({code.partition("|")[0] for code in vocabulary.drugs})
     others = (f"{name}|{route}" for route, name in product(_ROUTES, names))
@@ -60,7 +60,7 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--like", default=STARTER, help="the bundle to take the vocabulary from")
     options = parser.parse_args()
-    bundle = paper_scale_bundle(Bundle(locate(options.like)), options.out)
+    bundle = paper_scale_bundle(ModelBundle(locate(options.like)), options.out)
     print(bundle.manifest.tasks[TASK].details)
 
 

@@ -17,22 +17,22 @@ import msgspec
 import numpy as np
 import torch
 
-from app.bundle import STARTER, Bundle, locate
-from app.fhir.catalogue import Item, Member, OrderSet
+from app.models import STARTER, ModelBundle, locate
+from app.order_sets import Member, Orderable, OrderSet
 from app.safety import Safety
+from app.site import Site
+from app.site.order_sets import OrderSetSettings
 from app.tasks.advice import Hook
 from app.tasks.medications import MedicationsTask
 from app.tasks.medications.ranker import read_description
 from app.tasks.orders import OrdersTask
 from app.tasks.orders.answers import OrderOptions, SetOptions
 from app.tasks.orders.associations import counts
-from app.tasks.orders.features import CHANNELS, CONTEXT_SIZE, Features
+from app.tasks.orders.features import CHANNELS, CONTEXT_SIZE, OrderFeatures
 from app.tasks.orders.learned_sets import SETS_FILE, LearnedSet, LearnedSets
 from app.tasks.orders.networks import ORDER_SETS, ORDERS
-from app.tasks.orders.tokens import Vocabulary
+from app.tasks.orders.tokens import OrdersVocabulary
 from app.tasks.task import PatientView
-from app.terminology.site import Site
-from app.terminology.site.order_sets import OrderSetSettings
 from app.timeline.chart import Chart
 from app.timeline.clock import ALWAYS, DAY, HOUR, YEAR
 from app.timeline.events import Event, Kind, in_known_order
@@ -54,19 +54,23 @@ _HEADER += ["Order sets", "Cards", "A write", "Memory, bytes"]
 _random = np.random.default_rng(0)
 
 
-def vocabulary_of(bundle: Bundle, site: Site) -> Vocabulary:
-    orders = [Item.of(site.lexicon.describe(c)) for c in read_description(bundle).vocabulary.drugs]
-    orders += [Item(f"order:{n}", f"Test {n}", "lab") for n in range(ORDER_COUNT - len(orders))]
+def vocabulary_of(bundle: ModelBundle, site: Site) -> OrdersVocabulary:
+    orders = [
+        Orderable.of(site.lexicon.describe(c)) for c in read_description(bundle).vocabulary.drugs
+    ]
+    orders += [
+        Orderable(f"order:{n}", f"Test {n}", "lab") for n in range(ORDER_COUNT - len(orders))
+    ]
     others = [f"done result:{n}" for n in range(ITEMS - ORDER_COUNT)]
-    return Vocabulary(orders, others, ["adults"])
+    return OrdersVocabulary(orders, others, ["adults"])
 
 
-def write_random_network(vocabulary: Vocabulary, outputs: int, folder: Path) -> None:
+def write_random_network(vocabulary: OrdersVocabulary, outputs: int, folder: Path) -> None:
     shape, prior = Shape.for_patients(PATIENTS), torch.full([outputs], -3.0)
     network = OrderNetwork(len(vocabulary.tokens), ORDER_COUNT, prior, shape, 0.1)
     torch.nn.init.normal_(network.output, std=0.1)
     rows = [
-        Features(
+        OrderFeatures(
             np.arange(n, dtype=np.int16), np.ones((n, len(CHANNELS))), np.ones(CONTEXT_SIZE, "f")
         )
         for n in range(1, 30)
@@ -77,7 +81,7 @@ def write_random_network(vocabulary: Vocabulary, outputs: int, folder: Path) -> 
     )
 
 
-def write_random_sets(orders: list[Item], folder: Path) -> None:
+def write_random_sets(orders: list[Orderable], folder: Path) -> None:
     sets = []
     for number in range(SET_COUNT):
         members = tuple(Member(orders[n]) for n in _random.choice(len(orders), 30, replace=False))
@@ -87,9 +91,9 @@ def write_random_sets(orders: list[Item], folder: Path) -> None:
     (folder / SETS_FILE).write_bytes(msgspec.json.encode(learned))
 
 
-def write_random_counts(orders: list[Item], folder: Path) -> None:
-    facts = [counts.Fact(order.code, order.display, "order", 1_000) for order in orders]
-    index = counts.Index(PATIENTS, facts, orders, [2_000] * len(orders))
+def write_random_counts(orders: list[Orderable], folder: Path) -> None:
+    facts = [counts.AssociationItem(order.code, order.display, "order", 1_000) for order in orders]
+    index = counts.AssociationIndex(PATIENTS, facts, orders, [2_000] * len(orders))
     run = np.arange(0, len(orders), 4, dtype=np.uint16)
     following = np.tile(_random.integers(5, 900, len(run) * len(facts), np.uint32), (5, 1))
     pairs = counts.Pairs(np.arange(len(facts) + 1) * len(run), np.tile(run, len(facts)), following)
@@ -98,7 +102,9 @@ def write_random_counts(orders: list[Item], folder: Path) -> None:
     (folder / counts.PAIRS_FILE).write_bytes(pairs.to_bytes())
 
 
-def with_paper_scale_orders(bundle: Bundle, vocabulary: Vocabulary, scratch: Path) -> Bundle:
+def with_paper_scale_orders(
+    bundle: ModelBundle, vocabulary: OrdersVocabulary, scratch: Path
+) -> ModelBundle:
     write_random_network(vocabulary, ORDER_COUNT, scratch / ORDERS)
     write_random_network(vocabulary, ORDER_COUNT + SET_COUNT, scratch / ORDER_SETS)
     write_random_sets(vocabulary.orders, scratch / ORDER_SETS)
@@ -110,7 +116,7 @@ def with_paper_scale_orders(bundle: Bundle, vocabulary: Vocabulary, scratch: Pat
     )
 
 
-def record_of(days: int, vocabulary: Vocabulary) -> list[Event]:
+def record_of(days: int, vocabulary: OrdersVocabulary) -> list[Event]:
     """One stay of that length. Items are drawn by Zipf's law, and drugs stop after two days."""
     start = NOW - days * DAY
     events = [
@@ -145,7 +151,7 @@ def microseconds(call: Callable[..., object], *arguments: object) -> float:
     return min(timer.repeat(3, calls)) / calls * 1e6
 
 
-def costs_by_stay(bundle: Bundle, vocabulary: Vocabulary) -> Iterator[Sequence[object]]:
+def costs_by_stay(bundle: ModelBundle, vocabulary: OrdersVocabulary) -> Iterator[Sequence[object]]:
     site = Site(bundle.manifest.site)
     safety = Safety(site)
     medications, orders = MedicationsTask(bundle, site, safety), OrdersTask(bundle, site, safety)
@@ -171,7 +177,7 @@ def costs_by_stay(bundle: Bundle, vocabulary: Vocabulary) -> Iterator[Sequence[o
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--like", default=STARTER)
-    like = Bundle(locate(parser.parse_args().like))
+    like = ModelBundle(locate(parser.parse_args().like))
     with TemporaryDirectory() as scratch:
         bundle = paper_scale_bundle(like, Path(scratch, "bundle"))
         vocabulary = vocabulary_of(bundle, Site(bundle.manifest.site))

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from app.bundle import Bundle, locate
+from app.models import ModelBundle, locate
 from app.tasks.renal.risk import RiskModel
 from app.timeline.clock import DAY
 from benchmarks.simulated import hospital_options, simulated_cohort
-from training.measures.binary import Scored, probability_measures
-from training.measures.bootstrap import Bootstrap, Floats, estimates
+from training.metrics.binary import Scored, probability_measures
+from training.metrics.bootstrap import Bootstrap, Floats, estimates
 from training.sources.simulator import planted_risks
 from training.sources.simulator.planted import PlantedRisk
 from training.tasks.renal.admissions import Admission, admissions_of, labels_of, patients_of
@@ -38,7 +38,7 @@ def main() -> None:
     parser = hospital_options(__doc__, patients=3000)
     parser.add_argument("bundle")
     options = parser.parse_args()
-    model = RiskModel(Bundle(locate(options.bundle)))
+    model = RiskModel(ModelBundle(locate(options.bundle)))
     with simulated_cohort(options.patients, options.seed) as cohort:
         admissions = admissions_of(cohort)
     predicted = model.probabilities(model.inputs.matrix([a.features for a in admissions]))[:, 0]

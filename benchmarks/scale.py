@@ -105,7 +105,7 @@ def extraction(export: Export) -> Run:
 def epoch(export: Export) -> Run:
     """Of the paper-size medications model, on one core, the replay of the records included."""
     from training.dataset.cohort import Cohort
-    from training.fitting import fit, seeded
+    from training.modeling import fit, seeded
     from training.options import Options
     from training.tasks.medications import feed, model, network, parts, sizing, survey
 

@@ -9,19 +9,19 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from app.bundle import Bundle, checksum
-from app.bundle.card import CARD, SITE_ANSWERS, answers_template, model_card
-from app.bundle.manifest import MANIFEST, InputProfile, Manifest, TrainedTask
 from app.errors import InvalidInput
 from app.fingerprint import ENCODING, code_fingerprint
+from app.models import ModelBundle, checksum
+from app.models.card import CARD, SITE_ANSWERS, answers_template, model_card
+from app.models.manifest import MANIFEST, InputProfile, Manifest, TrainedTask
 from app.progress import console
-from app.terminology.site.profile import DataOrigin, SiteProfile
+from app.site.profile import DataOrigin, SiteProfile
 from training.dataset.cohort import Cohort
 from training.dataset.extraction import dataset_version
 from training.dataset.inputs import profile_inputs
 from training.dataset.marks import MARKS, cohort_marks, pack, trained_marks
 from training.dataset.summary import summarise
-from training.fitting.hardware import is_lead_worker
+from training.modeling.hardware import is_lead_worker
 from training.options import Options
 from training.tasks.registry import TRAINERS
 from training.tasks.trainer import NotEnoughData
@@ -38,7 +38,7 @@ class Models:
     not_trained: dict[str, str] = field(default_factory=dict)
 
 
-def train_bundle(cohort: Cohort, out: Path, tasks: Sequence[str], options: Options) -> Bundle:
+def train_bundle(cohort: Cohort, out: Path, tasks: Sequence[str], options: Options) -> ModelBundle:
     """Trains each task that the data supports into `out`, beside any others that it holds."""
     with TemporaryDirectory() as scratch:
         return install(
@@ -59,7 +59,7 @@ def train_models(cohort: Cohort, folder: Path, tasks: Sequence[str], options: Op
 def held_tasks(out: Path) -> dict[str, TrainedTask]:
     """The tasks of the bundle in `out`; none if there is no such folder, or an empty one."""
     if (out / MANIFEST).exists():
-        bundle = Bundle(out)
+        bundle = ModelBundle(out)
         model_card(bundle)  # A mistake in the site's answers should show before training does.
         return bundle.manifest.tasks
     if out.is_file() or any(not path.name.startswith(_INCOMING) for path in out.glob("*")):
@@ -78,10 +78,12 @@ def require_replaceable(
         )
 
 
-def install(models: Models, out: Path, site: SiteProfile, discard_held: bool = False) -> Bundle:
+def install(
+    models: Models, out: Path, site: SiteProfile, discard_held: bool = False
+) -> ModelBundle:
     """Puts the models into the bundle in `out`, and leaves that folder's other files alone."""
     held = held_tasks(out)
-    before = Bundle(out).manifest if held and not discard_held else None
+    before = ModelBundle(out).manifest if held and not discard_held else None
     tasks = (before.tasks if before else {}) | models.tasks
     reasons = (before.not_trained if before else {}) | models.not_trained
     out.mkdir(parents=True, exist_ok=True)
@@ -105,7 +107,7 @@ def install(models: Models, out: Path, site: SiteProfile, discard_held: bool = F
                 path.rename(old / path.name)
         for path in sorted(new.iterdir(), key=Path.is_file):
             path.replace(out / path.name)
-    return Bundle(out)
+    return ModelBundle(out)
 
 
 def _write_manifest_and_card(manifest: Manifest, folder: Path, answers: Path) -> None:
@@ -113,7 +115,7 @@ def _write_manifest_and_card(manifest: Manifest, folder: Path, answers: Path) ->
     if not answers.exists():
         answers = folder / SITE_ANSWERS
         answers.write_text(answers_template(), "utf-8")
-    card = model_card(Bundle(folder), answers)
+    card = model_card(ModelBundle(folder), answers)
     (folder / CARD).write_text(card.model_dump_json(indent=2), "utf-8")
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.bundle import Bundle
-from app.bundle.sessions import Device
+from app.models import ModelBundle
+from app.models.sessions import Device
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,7 @@ class Options:
     seed: int = 0
     """From 0 to 2**31 - 1, which every library accepts."""
     device: Device = "cpu"
-    start_from: Bundle | None = None
+    start_from: ModelBundle | None = None
     """A model to fine-tune, its items matched by code."""
     checkpoints: Path | None = None
     """A private folder for this task and this data, kept when a run is interrupted."""

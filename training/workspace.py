@@ -11,16 +11,16 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from app.bundle import Bundle
-from app.bundle.sessions import Device
 from app.errors import InvalidInput
 from app.fhir.files import find_files
-from app.terminology.site import Site
-from app.terminology.site.profile import DataOrigin, SiteProfile, read_profile
+from app.models import ModelBundle
+from app.models.sessions import Device
+from app.site import Site
+from app.site.profile import DataOrigin, SiteProfile, read_profile
 from training.dataset.cohort import Cohort
 from training.dataset.extraction import dataset_version, export_version, extract_files
 from training.dataset.workers import dask_pool, local_pool
-from training.fitting.hardware import Workers, torch_device
+from training.modeling.hardware import Workers, torch_device
 
 # Below this, starting the workers takes longer than the work.
 _BYTES_WORTH_A_POOL = 5_000_000
@@ -51,7 +51,7 @@ class Workspace:
     checkpoints: Path | None
 
 
-def profile_for(data: Path, named: Path | None, model: Bundle | None) -> SiteProfile:
+def profile_for(data: Path, named: Path | None, model: ModelBundle | None) -> SiteProfile:
     """The `named` profile, or else the one beside the export, or else that of the model."""
     beside = (data.parent if data.is_file() else data) / "site.toml"
     if named or beside.exists():

@@ -11,8 +11,8 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 
-from app.api.auth import Doorkeeper
-from app.api.client import Running
+from app.api.auth import Authenticator
+from app.api.client import AppState
 from app.api.problems import response_for
 from app.api.request_log import RequestLog
 from app.api.routes import ROUTERS
@@ -20,7 +20,7 @@ from app.api.routing import Shortcuts
 from app.api.spec import describe_api
 from app.cds.calls import Hooks
 from app.console import console_routes
-from app.service.service import Service
+from app.serving.service import Service
 from app.settings import Settings
 
 
@@ -30,14 +30,14 @@ def create_app(
     """`open_to_all` drops the need for a key, and is for the loopback demo alone."""
 
     @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Running]]:
+    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, AppState]]:
         service = start_service()
-        hooks, doorkeeper = Hooks(service), Doorkeeper(service, open_to_all=open_to_all)
+        hooks, authenticator = Hooks(service), Authenticator(service, open_to_all=open_to_all)
         try:
-            yield {"running": Running(service, hooks, doorkeeper)}
+            yield {"app_state": AppState(service, hooks, authenticator)}
         finally:
             await hooks.close()
-            await doorkeeper.close()
+            await authenticator.close()
             service.close()
 
     app = FastAPI(

@@ -6,7 +6,7 @@ from functools import partial
 
 from app.cds.tokens import ClientTokens
 from app.errors import Forbidden, RateLimited, Unauthenticated
-from app.service.service import Service
+from app.serving.service import Service
 from app.storage.keys import KEY_PREFIX, TRUSTED_FOR_SECONDS, key_digest, list_keys
 from app.storage.scopes import Scope
 
@@ -28,7 +28,7 @@ class Caller:
 _ANYONE = Caller("demo", frozenset({Scope.ADMIN}))
 
 
-class Doorkeeper:
+class Authenticator:
     def __init__(self, service: Service, *, open_to_all: bool) -> None:
         self.open_to_all = open_to_all
         self._service = service

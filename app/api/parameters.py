@@ -12,10 +12,10 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 from app.errors import InvalidInput
 from app.fhir.decoding import type_of
 from app.fhir.elements import ID_PATTERN
-from app.fhir.envelopes import Parcel
-from app.service.drafts import hides_a_drug
+from app.fhir.envelopes import RawEntry
+from app.serving.drafts import hides_a_drug
+from app.timeline.as_of import AsOf
 from app.timeline.clock import from_datetime
-from app.timeline.moment import Moment
 
 
 def _as_rfc_3339(value: Any) -> Any:
@@ -43,14 +43,14 @@ class PatientQuery(BaseModel):
     def from_url(cls, patient_id: str, at: datetime | None) -> Self:
         return cls.model_construct(patient_id=patient_id, at=at)
 
-    def draft_parcels(self) -> Iterator[Parcel]:
+    def draft_entries(self) -> Iterator[RawEntry]:
         for position, draft in enumerate(self.draft_orders):
             place, json = f"draft_orders[{position}]", msgspec.json.encode(draft)
-            parcel = Parcel(place, position, type_of(json, place), json)
-            if hides_a_drug(parcel):
+            raw_entry = RawEntry(place, position, type_of(json, place), json)
+            if hides_a_drug(raw_entry):
                 raise InvalidInput(f"{place}: expected a MedicationRequest")
-            yield parcel
+            yield raw_entry
 
 
-def moment(at: datetime | None = None) -> Moment:
-    return Moment(time.time(), None if at is None else from_datetime(at))
+def as_of(at: datetime | None = None) -> AsOf:
+    return AsOf(time.time(), None if at is None else from_datetime(at))

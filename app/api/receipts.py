@@ -2,24 +2,24 @@
 
 from app.api.problems import outcome
 from app.fhir.entries import count_changes
-from app.service.ingest import Receipt
+from app.serving.ingest import Receipt
 
 
 def receipt_resource(receipt: Receipt) -> dict[str, object]:
     bundle = receipt.bundle
     if bundle is None or bundle.type not in ("transaction", "batch"):
         return _summary(receipt)
-    intake = receipt.intake
+    parsed = receipt.parsed
     responses: list[dict[str, object]] = [{"status": "200 OK"}] * len(bundle.entry)
-    for position, what in intake.skipped_at.items():
+    for position, what in parsed.skipped_at.items():
         skipped = outcome(("information", "not-supported", f"Accepted, and not stored: {what}"))
         responses[position] = {"status": "200 OK", "outcome": skipped}
-    for position, key in intake.existing_at.items():
+    for position, key in parsed.existing_at.items():
         responses[position] = {"status": "200 OK", "location": key}
-    for entry in intake.entries:
+    for entry in parsed.entries:
         if not entry.about_nobody:
             responses[entry.position] = {"status": "200 OK", "location": entry.key}
-    for problem in intake.problems:
+    for problem in parsed.problems:
         refusal = outcome(("error", "invalid", problem.message))
         responses[problem.position] = {"status": "422 Unprocessable Entity", "outcome": refusal}
     reply: dict[str, object] = {"resourceType": "Bundle", "type": f"{bundle.type}-response"}
@@ -27,10 +27,10 @@ def receipt_resource(receipt: Receipt) -> dict[str, object]:
 
 
 def _summary(receipt: Receipt) -> dict[str, object]:
-    intake = receipt.intake
-    stored, unchanged = count_changes(intake.entries, receipt.changed)
-    counts = f"{stored} stored, {unchanged} unchanged, {intake.skipped.total()} skipped"
-    skipped = (f"Skipped {count}: {what}" for what, count in intake.skipped.most_common(50))
+    parsed = receipt.parsed
+    stored, unchanged = count_changes(parsed.entries, receipt.changed)
+    counts = f"{stored} stored, {unchanged} unchanged, {parsed.skipped.total()} skipped"
+    skipped = (f"Skipped {count}: {what}" for what, count in parsed.skipped.most_common(50))
     return outcome(
         ("information", "informational", counts),
         *(("information", "not-supported", text) for text in skipped),

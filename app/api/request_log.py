@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.api.problems import response_for
 from app.errors import Unauthenticated, Unavailable, WardcastError
 from app.logs import describe
-from app.service import metrics
+from app.serving import metrics
 
 log = structlog.get_logger()
 

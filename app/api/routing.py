@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Send
 from starlette.types import Scope as AsgiScope
 
 from app.api.bodies import MEBIBYTE, is_zipped, receive_body, unzip
-from app.api.client import Running, Session
+from app.api.client import AppState, RequestContext
 from app.api.spec import Bodies
 from app.fhir.decoding import check_nesting
 from app.fhir.payloads import without_byte_order_mark
@@ -47,18 +47,18 @@ class GuardedRoute(APIRoute):
 
         async def guarded(request: Request) -> Response:
             scope = request.scope
-            running: Running = scope["state"]["running"]
-            caller = await running.doorkeeper.admit(
+            app_state: AppState = scope["state"]["app_state"]
+            caller = await app_state.authenticator.admit(
                 request.headers.get("authorization", ""),
                 scope["path"].removeprefix(scope.get("root_path", "")),
                 hook_route=self.takes_client_tokens,
             )
             scope["caller"] = caller.name
             caller.require(self.needs)
-            body = await _body_of(request, running) if takes_body else b""
+            body = await _body_of(request, app_state) if takes_body else b""
             if check_depth:
                 check_nesting(body, "")
-            session = scope["session_of_caller"] = Session(running, caller, action, body)
+            session = scope["request_context"] = RequestContext(app_state, caller, action, body)
             if direct:
                 response: Response = await self.endpoint(session)
                 return response
@@ -89,12 +89,12 @@ class Shortcuts:
         await response(scope, receive, send)
 
 
-async def _body_of(request: Request, running: Running) -> bytes:
-    limit = running.service.settings.max_body_mb * MEBIBYTE
+async def _body_of(request: Request, app_state: AppState) -> bytes:
+    limit = app_state.service.settings.max_body_mb * MEBIBYTE
     zipped = is_zipped(request)
     body = await receive_body(request, limit)
     if zipped:
-        body = await running.service.readers.run(partial(unzip, body, limit))
+        body = await app_state.service.readers.run(partial(unzip, body, limit))
     return without_byte_order_mark(body)
 
 

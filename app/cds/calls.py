@@ -10,29 +10,31 @@ from app.cds.cards import WrittenCard
 from app.cds.draft_updates import complete_updates
 from app.cds.feedback import count_card
 from app.cds.fetching import Fetch
-from app.cds.needs import NEED_FOR_TYPE
 from app.cds.outbound import Outbound
-from app.cds.prefetch import NOT_SUPPLIED, Gap, Prefetched, read_prefetch
+from app.cds.prefetch import NOT_SUPPLIED, MissingPrefetch, Prefetched, read_prefetch
+from app.cds.queries import QUERY_FOR_TYPE
 from app.cds.requests import HookRequest
 from app.cds.responses import Cards
 from app.cds.suggestions import SuggestionWriter
 from app.errors import MissingData, NotFound
 from app.fhir.decoding import Json
 from app.fhir.entries import Entry
-from app.fhir.envelopes import Parcel
-from app.fhir.intake import UNNAMED_DRAFT
-from app.service.drafts import hides_a_drug, take_drafts
-from app.service.engine import Engine
-from app.service.questions import Question, to_json
-from app.service.service import Service
+from app.fhir.envelopes import RawEntry
+from app.fhir.parsing import UNNAMED_DRAFT
+from app.serving.drafts import hides_a_drug, take_drafts
+from app.serving.engine import Engine
+from app.serving.requests import PredictionRequest, to_json
+from app.serving.service import Service
 from app.state.overlay import owners_among
 from app.storage import identity
 from app.storage.cards import ServedCard, overridden_facts
 from app.storage.reads import Snapshot
 from app.tasks.task import Answer, PatientView
-from app.timeline.moment import Moment
+from app.timeline.as_of import AsOf
 
-_UNREAD_DRAFT = Gap(NEED_FOR_TYPE["MedicationRequest"], "a draft is not an R4 MedicationRequest")
+_UNREAD_DRAFT = MissingPrefetch(
+    QUERY_FOR_TYPE["MedicationRequest"], "a draft is not an R4 MedicationRequest"
+)
 
 
 @dataclass
@@ -45,7 +47,7 @@ class _Call:
     owners: list[str] = field(default_factory=list)
     stored: bool = False
     overridden: set[str] = field(default_factory=set)
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list[MissingPrefetch] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -70,21 +72,21 @@ class Hooks:
         await self._fill_gaps(call)
         # No cards would read as "nothing found" to someone who is trying the service out.
         silent = engine.site.profile.cards.silent and not request.from_console
-        question = Question(
+        prediction = PredictionRequest(
             caller=caller,
             action=f"predict/{only_task}" if only_task else f"cds-services/{request.hook}",
             patient_id=request.patient_id,
-            moment=Moment(time.time(), request.at),
+            as_of=AsOf(time.time(), request.at),
             scorer=_write_cards,
             options=call,
             drafts=call.drafts,
-            supplied=call.prefetched.intake.entries,
+            supplied=call.prefetched.parsed.entries,
             user_id=request.context.user_id,
             shown=not silent,
             cards_of=None if silent else partial(_served_cards, request),
         )
         try:
-            written = (await service.ask(question, engine)).answer.cards
+            written = (await service.ask(prediction, engine)).answer.cards
         except NotFound:
             raise MissingData(self._why_nothing_is_known(call)) from None
         for card in written:
@@ -97,12 +99,12 @@ class Hooks:
         await self._fhir.close()
 
     def _gather(self, request: HookRequest, only_task: str | None, engine: Engine) -> _Call:
-        parcels = list(request.draft_parcels())
-        drafts = take_drafts(parcels, engine.site)
-        sent = {p.position: p.json for p in parcels if isinstance(p, Parcel) and p.json}
+        raw_entries = list(request.draft_entries())
+        drafts = take_drafts(raw_entries, engine.site)
+        sent = {p.position: p.json for p in raw_entries if isinstance(p, RawEntry) and p.json}
         as_sent = {e.key: sent[e.position] for e in drafts if UNNAMED_DRAFT not in e.key}
         call = _Call(request, only_task, read_prefetch(request, engine.site), drafts, as_sent)
-        if any(map(hides_a_drug, parcels)):
+        if any(map(hides_a_drug, raw_entries)):
             call.gaps.append(_UNREAD_DRAFT)
         with self._service.database.connect() as connection:
             call.stored = Snapshot(connection).revision(request.patient_id) is not None
@@ -110,20 +112,20 @@ class Hooks:
                 connection, request.patient_id, request.context.user_id
             )
             call.owners = [identity.patient_key(request.patient_id)]
-            if call.stored and call.prefetched.intake.entries:
+            if call.stored and call.prefetched.parsed.entries:
                 call.owners = identity.owners_of(connection, request.patient_id)
         return call
 
     async def _fill_gaps(self, call: _Call) -> None:
-        request, intake = call.request, call.prefetched.intake
+        request, parsed = call.request, call.prefetched.parsed
         gaps = call.prefetched.gaps(call.stored)
         if (gaps or not call.stored) and self._fhir.allows(request.fhir_server):
             budget = self._service.settings.fhir_budget_ms / 1000
-            gaps = await Fetch(self._fhir, request, intake).fill(gaps, budget)
-        call.gaps += [g for g in gaps if g.cause != NOT_SUPPLIED or (g.need and g.need.essential)]
-        owners = {"", *owners_among(intake.entries, call.owners)}
-        if any(entry.resource and entry.resource.owner not in owners for entry in intake.entries):
-            call.gaps.append(Gap(None, "it names another patient, and was left out"))
+            gaps = await Fetch(self._fhir, request, parsed).fill(gaps, budget)
+        call.gaps += [g for g in gaps if g.cause != NOT_SUPPLIED or (g.query and g.query.essential)]
+        owners = {"", *owners_among(parsed.entries, call.owners)}
+        if any(entry.resource and entry.resource.owner not in owners for entry in parsed.entries):
+            call.gaps.append(MissingPrefetch(None, "it names another patient, and was left out"))
 
     def _why_nothing_is_known(self, call: _Call) -> str:
         server = call.request.fhir_server

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 
-from app.bundle import ModelStamp
 from app.cds import markdown
-from app.cds.prefetch import Gap
+from app.cds.prefetch import MissingPrefetch
 from app.cds.responses import Card, Source, Suggestion
 from app.cds.suggestions import SuggestionWriter
 from app.fhir.references import digest
+from app.models import ModelStamp
 from app.safety.scope import SEVERITIES
-from app.service.questions import new_id
+from app.serving.requests import new_id
 from app.tasks.advice import Advice, Passage
 from app.tasks.task import PatientView
 from app.timeline.clock import ALWAYS, DAY, HOUR, MINUTE, to_datetime
@@ -45,7 +45,7 @@ def facts_digest(advice: Advice) -> str:
     return digest(repr((advice.kind, advice.severity, sorted(advice.facts))).encode())
 
 
-def gap_advice(gaps: Sequence[Gap]) -> Advice:
+def gap_advice(gaps: Sequence[MissingPrefetch]) -> Advice:
     labels = dict.fromkeys(gap.label for gap in gaps)
     return Advice(
         kind="unchecked",
@@ -71,7 +71,9 @@ def _rank(advice: Advice) -> tuple[int, bool, bool]:
     return -SEVERITIES.index(advice.severity), not is_finding, not is_gap
 
 
-def about_the_record(patient: PatientView, gaps: Sequence[Gap], zone: tzinfo) -> list[Passage]:
+def about_the_record(
+    patient: PatientView, gaps: Sequence[MissingPrefetch], zone: tzinfo
+) -> list[Passage]:
     latest = patient.chart.latest_known_at
     if latest == ALWAYS:
         freshness = "It holds no dated entry."

@@ -1,6 +1,6 @@
 """The services on offer. Each one's id is its hook's name."""
 
-from app.cds.needs import NEEDS
+from app.cds.queries import PREFETCH_QUERIES
 from app.cds.responses import Discovery, ServiceDescription
 from app.tasks.advice import Hook
 
@@ -19,7 +19,7 @@ DISCOVERY = Discovery(
             hook=hook,
             title=f"Wardcast: {hook.value}",
             description=description,
-            prefetch={need.key: need.template for need in NEEDS},
+            prefetch={query.key: query.template for query in PREFETCH_QUERIES},
         )
         for hook, description in _DESCRIPTIONS.items()
     ]

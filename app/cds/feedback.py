@@ -6,8 +6,8 @@ import msgspec
 
 from app.cds.requests import Instant, Text
 from app.fhir.elements import Element
-from app.service import metrics
-from app.storage.cards import Outcome, is_console, store_outcomes
+from app.serving import metrics
+from app.storage.cards import CardOutcome, is_console, store_outcomes
 from app.storage.database import Database
 from app.timeline.clock import from_datetime
 from app.timeline.coding import Coding
@@ -45,7 +45,7 @@ class Feedback(Element):
 
 def take_feedback(database: Database, feedback: Feedback) -> None:
     outcomes = [
-        Outcome(
+        CardOutcome(
             item.card,
             item.outcome,
             from_datetime(item.outcome_timestamp),

@@ -10,7 +10,7 @@ import msgspec
 from app.errors import InvalidInput
 from app.fhir.decoding import NULL, decode, type_of
 from app.fhir.elements import ID_PATTERN, Element
-from app.fhir.envelopes import Parcel, Problem, read_bundle, unpack
+from app.fhir.envelopes import EntryError, RawEntry, read_bundle, unpack
 from app.fhir.references import name_in_url
 from app.storage.cards import is_console
 from app.tasks.advice import Hook
@@ -76,7 +76,7 @@ class HookRequest(Element):
         given = self.context.patient_id
         return (name_in_url(given) or given).removeprefix("Patient/")
 
-    def draft_parcels(self) -> Iterator[Parcel | Problem]:
+    def draft_entries(self) -> Iterator[RawEntry | EntryError]:
         drafts, place = self.context.draft_orders, "context.draftOrders"
         if drafts == NULL:
             return iter(())

@@ -8,6 +8,7 @@ from app.cds.draft_updates import dosage_update
 from app.cds.markdown import one_line
 from app.cds.responses import Action
 from app.safety import Safety
+from app.site import Site
 from app.tasks.advice import (
     ChangeDraft,
     OpenOrderSet,
@@ -19,7 +20,6 @@ from app.tasks.advice import (
 from app.terminology.codes import coding_of
 from app.terminology.drugs import Drug
 from app.terminology.drugs.codes import RXNORM
-from app.terminology.site import Site
 from app.timeline.coding import Coding
 
 RXNORM_OID = "urn:oid:2.16.840.1.113883.6.88"
@@ -31,7 +31,7 @@ _INPATIENT = Coding(
 
 
 @dataclass(frozen=True)
-class Offer:
+class SuggestedAction:
     code: str
     """What is suggested, for the record of what was accepted."""
     action: Action
@@ -46,7 +46,7 @@ class SuggestionWriter:
     drafts: Collection[str]
     """The keys of the drafts that have an id. The others cannot be pointed at."""
 
-    def offer(self, proposal: Proposal) -> Offer | None:
+    def offer(self, proposal: Proposal) -> SuggestedAction | None:
         """None when the proposal must stay text: the card's detail has it either way."""
         match proposal:
             case OrderDrug(drug):
@@ -57,12 +57,12 @@ class SuggestionWriter:
                 return self._open_set(set_id, one_line(title))
             case RemoveDraft(source, display) if source in self.drafts:
                 description = one_line(f"Remove {display}")
-                return Offer(
+                return SuggestedAction(
                     source, Action(type="delete", description=description, resource_id=source)
                 )
             # Epic ignores the dose in a suggestion, so there it would change nothing.
             case ChangeDraft(source) if source in self.drafts and not self._for_epic:
-                return Offer(source, dosage_update(proposal))
+                return SuggestedAction(source, dosage_update(proposal))
         return None
 
     @property
@@ -75,7 +75,7 @@ class SuggestionWriter:
         system = coding.system or (epic_system if self._for_epic else "")
         return [Coding(system, coding.code, coding.display or display)]
 
-    def _order_drug(self, drug: Drug) -> Offer | None:
+    def _order_drug(self, drug: Drug) -> SuggestedAction | None:
         codings = self._site_coding(drug.code, drug.display, EPIC_PREFERENCE_LIST)
         if drug.sole_rxcui is not None:
             system = RXNORM_OID if self._for_epic else RXNORM
@@ -94,7 +94,7 @@ class SuggestionWriter:
             dosageInstruction=route,
         )
 
-    def _order_item(self, code: str, display: str) -> Offer | None:
+    def _order_item(self, code: str, display: str) -> SuggestedAction | None:
         codings = self._site_coding(code, display, EPIC_PREFERENCE_LIST)
         if not self._for_epic:
             codings += filter(None, [coding_of(code, display)])
@@ -103,7 +103,7 @@ class SuggestionWriter:
         concept = self._concept(codings, display)
         return self._create(code, f"Order {display}", "ServiceRequest", code=concept)
 
-    def _open_set(self, set_id: str, title: str) -> Offer | None:
+    def _open_set(self, set_id: str, title: str) -> SuggestedAction | None:
         codings = self._site_coding(set_id, title, EPIC_ORDER_SET)
         if not self._for_epic:
             codings.append(Coding("urn:wardcast:order-set", set_id, title))
@@ -116,7 +116,9 @@ class SuggestionWriter:
         kept = codings[:1] if self._for_epic else codings
         return {"coding": kept, "text": text} if kept else {"text": text}
 
-    def _create(self, item: str, description: str, resource_type: str, /, **fields: Any) -> Offer:
+    def _create(
+        self, item: str, description: str, resource_type: str, /, **fields: Any
+    ) -> SuggestedAction:
         encounter = self.encounter_id.removeprefix("Encounter/")
         resource = {
             "resourceType": resource_type,
@@ -127,6 +129,6 @@ class SuggestionWriter:
             **fields,
         }
         filled = {name: value for name, value in resource.items() if value}
-        return Offer(
+        return SuggestedAction(
             item, Action(type="create", description=one_line(description), resource=filled)
         )

@@ -13,7 +13,7 @@ import structlog
 from app.cds.outbound import FetchFailed, Outbound
 from app.errors import Unauthenticated
 from app.fhir.references import digest
-from app.service.service import Service
+from app.serving.service import Service
 from app.storage.tokens import spend_token
 
 KEYS_FRESH_SECONDS = 300.0

@@ -22,7 +22,7 @@ def audit(
     """Export the audit log as NDJSON, oldest first."""
     import msgspec
 
-    from app.service.audit_log import audit_entries
+    from app.queries.audit import audit_entries
 
     start, end = (t and t.replace(tzinfo=t.tzinfo or UTC) for t in (since, until))
     with configured_database() as database, _destination(out) as file:

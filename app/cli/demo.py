@@ -30,11 +30,11 @@ def demo(
 
     import msgspec
 
-    from app.bundle import STARTER
     from app.cli import processes
     from app.logs import configure_logs
-    from app.service.ingest import Ingest
-    from app.service.service import Service
+    from app.models import STARTER
+    from app.serving.ingest import Ingest
+    from app.serving.service import Service
     from app.settings import Settings
     from training.sources.simulator import current_ward, ward_profile
 

@@ -28,16 +28,16 @@ def monitor(
     ] = None,
 ) -> None:
     """Report live recall, calibration, card acceptance and input drift, by week."""
-    from app.bundle import Bundle, locate
+    from app.models import ModelBundle, locate
     from app.settings import read_settings
-    from app.terminology.site import Site
-    from app.terminology.site.profile import read_profile
+    from app.site import Site
+    from app.site.profile import read_profile
     from training.evaluation.figures import print_table
-    from training.evaluation.monitoring import Monitor
-    from training.evaluation.monitoring.review import review, tables_of, write_review
     from training.evaluation.report import model_labels
+    from training.monitoring import Monitor
+    from training.monitoring.review import review, tables_of, write_review
 
-    settings, bundle = read_settings(), Bundle(locate(model))
+    settings, bundle = read_settings(), ModelBundle(locate(model))
     site = Site(read_profile(settings.site) if settings.site else bundle.manifest.site)
     start = since.replace(tzinfo=site.zone).timestamp() if since else 0.0
     end = until.replace(tzinfo=site.zone).timestamp() if until else math.inf

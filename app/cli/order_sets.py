@@ -16,10 +16,10 @@ def export_order_sets(
     model: Model,
 ) -> None:
     """Write a model's discovered order sets as draft PlanDefinitions, for a committee to review."""
-    from app.bundle import Bundle, locate
-    from app.service.set_proposals import proposals
+    from app.models import ModelBundle, locate
+    from app.tasks.orders.set_proposals import proposals
 
-    sets = proposals(Bundle(locate(model)))
+    sets = proposals(ModelBundle(locate(model)))
     # Files from an earlier export may hold a committee's edits.
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InvalidInput(f"{out} is not an empty folder; choose another")

@@ -20,9 +20,9 @@ from uvicorn.supervisors import Multiprocess
 from app.api.application import create_app
 from app.errors import InvalidInput, Unavailable
 from app.logs import configure_logs
-from app.service.interpreter import shorten_thread_turns, tune_collector
-from app.service.metrics import SHARED_FOLDER_VARIABLE
-from app.service.service import Service
+from app.serving.interpreter import shorten_thread_turns, tune_collector
+from app.serving.metrics import SHARED_FOLDER_VARIABLE
+from app.serving.service import Service
 from app.settings import Settings, read_settings
 
 _DRAIN_SECONDS = 30

@@ -33,7 +33,7 @@ def serve(
     """Run the service."""
     from app.cli import processes
     from app.logs import configure_logs
-    from app.service.service import Service
+    from app.serving.service import Service
     from app.settings import read_settings
 
     settings = read_settings(model=model)

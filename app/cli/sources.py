@@ -12,13 +12,13 @@ from app.errors import InvalidInput
 Out = Annotated[Path, Argument(help="A new or empty folder for the FHIR NDJSON and site.toml.")]
 
 
-class Database(StrEnum):
+class SourceDatabase(StrEnum):
     MIMIC_IV = "mimic-iv"
     EICU = "eicu"
 
 
 def convert(
-    database: Database,
+    database: SourceDatabase,
     source: Annotated[Path, Argument(help="The folder of CSV tables, as downloaded.")],
     out: Out,
     loinc_map: Annotated[
@@ -28,7 +28,7 @@ def convert(
     """Convert a public research database to FHIR."""
     from training.sources import eicu, mimic_iv
 
-    if database is Database.MIMIC_IV:
+    if database is SourceDatabase.MIMIC_IV:
         _announce(mimic_iv.convert(source, out, loinc_map), out)
     elif loinc_map:
         raise InvalidInput("--loinc-map is for mimic-iv; eICU's labs are mapped by name")

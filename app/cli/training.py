@@ -10,7 +10,7 @@ from app.errors import InvalidInput
 from app.progress import console, output
 
 if TYPE_CHECKING:
-    from app.bundle import Bundle
+    from app.models import ModelBundle
 
 Data = Annotated[Path, Argument(help="A FHIR export: a folder of NDJSON or JSON files, or one.")]
 Tasks = Annotated[
@@ -47,11 +47,11 @@ def train(
     dask: Dask = None,
 ) -> None:
     """Train models on a FHIR export, and write them as a bundle."""
-    from app.bundle import Bundle
+    from app.models import ModelBundle
     from app.settings import read_settings
-    from app.terminology.site import Site
+    from app.site import Site
     from training import bundling
-    from training.fitting.hardware import is_lead_worker
+    from training.modeling.hardware import is_lead_worker
     from training.options import Options
     from training.workspace import Source, open_workspace, profile_for, require_writable
 
@@ -71,7 +71,7 @@ def train(
         if not models.tasks:
             raise InvalidInput(_reasons("Nothing could be trained:", models.not_trained))
         if is_lead_worker():
-            kept_profile = Bundle(out).manifest.site if add and held else profile
+            kept_profile = ModelBundle(out).manifest.site if add and held else profile
             bundle = bundling.install(models, out, kept_profile, discard_held=replace)
             _announce(bundle, list(models.tasks), list(held), models.not_trained)
             if start and (fresh := [n for n, t in models.tasks.items() if not t.started_from]):
@@ -102,7 +102,7 @@ def evaluate(
 ) -> None:
     """Measure models against their baselines, and write metrics.json and report.html."""
     from app.settings import read_settings
-    from app.terminology.site import Site
+    from app.site import Site
     from training.evaluation import figures, findings, report
     from training.options import Options
     from training.tasks.orders.guidelines import read_guidelines
@@ -159,10 +159,10 @@ def _task_names(listed: str | None) -> list[str]:
     return [name for name in TRAINERS if name in asked]
 
 
-def _bundle(name: str | None) -> "Bundle | None":
-    from app.bundle import Bundle, locate
+def _bundle(name: str | None) -> "ModelBundle | None":
+    from app.models import ModelBundle, locate
 
-    return None if name is None else Bundle(locate(name))
+    return None if name is None else ModelBundle(locate(name))
 
 
 def _reasons(heading: str, reasons: dict[str, str]) -> str:
@@ -170,7 +170,7 @@ def _reasons(heading: str, reasons: dict[str, str]) -> str:
 
 
 def _announce(
-    bundle: "Bundle", trained: list[str], held: list[str], skipped: dict[str, str]
+    bundle: "ModelBundle", trained: list[str], held: list[str], skipped: dict[str, str]
 ) -> None:
     from training.evaluation.figures import headline_metrics, text_of
     from training.evaluation.report import model_labels

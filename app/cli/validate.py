@@ -20,9 +20,9 @@ def validate(
     The exit status is 1 when something does not conform or would be refused.
     """
     from app.fhir.files import find_files, site_for
-    from app.service.validation import validate_files
-    from app.service.validation.report import report_lines
-    from app.service.validation.worksheets import worksheets_for
+    from app.validation import validate_files
+    from app.validation.report import report_lines
+    from app.validation.worksheets import worksheets_for
 
     files, terms = find_files(paths), site_for(paths, site)
     if out:

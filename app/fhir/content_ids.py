@@ -5,14 +5,14 @@ import msgspec
 from app.fhir import references
 from app.fhir.decoding import decode, decode_any, encode
 from app.fhir.elements import Identifier
-from app.fhir.envelopes import Parcel
+from app.fhir.envelopes import RawEntry
 from app.fhir.resources import Fact, Resource
 from app.fhir.resources.administrative import Encounter, Patient
 
 
-def id_from_content(resource: Resource, parcel: Parcel) -> str:
+def id_from_content(resource: Resource, raw_entry: RawEntry) -> str:
     """The same resource sent again gets the same id, even under fresh `urn:uuid`s."""
-    assert parcel.json is not None
+    assert raw_entry.json is not None
     if isinstance(resource, Patient | Encounter) and any(i.value for i in resource.identifier):
         # These are sent again as they change, so only what identifies them counts.
         whose = resource.birth_date if isinstance(resource, Patient) else resource.subject
@@ -20,10 +20,13 @@ def id_from_content(resource: Resource, parcel: Parcel) -> str:
     elif isinstance(resource, Patient):
         # Names are not kept, but they are all that tells two such patients apart.
         content = msgspec.Raw(
-            msgspec.json.encode(decode_any(parcel.json, parcel.place), order="sorted")
+            msgspec.json.encode(decode_any(raw_entry.json, raw_entry.place), order="sorted")
         )
     else:
-        essence, identifiers = msgspec.structs.replace(resource, meta=None), _business_ids(parcel)
+        essence, identifiers = (
+            msgspec.structs.replace(resource, meta=None),
+            _business_ids(raw_entry),
+        )
         if identifiers and isinstance(essence, Fact):
             # The same order, sent again to say that it was stopped or voided.
             essence.status = ""
@@ -35,6 +38,6 @@ class _Identified(msgspec.Struct):
     identifier: list[Identifier] | Identifier | None = None
 
 
-def _business_ids(parcel: Parcel) -> object:
-    assert parcel.json is not None
-    return decode(parcel.json, _Identified, parcel.place).identifier
+def _business_ids(raw_entry: RawEntry) -> object:
+    assert raw_entry.json is not None
+    return decode(raw_entry.json, _Identified, raw_entry.place).identifier

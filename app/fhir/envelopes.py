@@ -61,7 +61,7 @@ class Bundle(Element):
 
 
 @dataclass(slots=True)
-class Parcel:
+class RawEntry:
     """One resource, or one instruction about a resource, and where in the input it was."""
 
     place: str
@@ -73,7 +73,7 @@ class Parcel:
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
+class EntryError:
     position: int
     message: str
 
@@ -85,7 +85,9 @@ def read_bundle(json: Json, place: str) -> Bundle:
     return bundle
 
 
-def unpack(bundle: Bundle, place: str, position: int | None = None) -> Iterator[Parcel | Problem]:
+def unpack(
+    bundle: Bundle, place: str, position: int | None = None
+) -> Iterator[RawEntry | EntryError]:
     numbered = list(enumerate(bundle.entry))
     # A history lists the newest version first.
     for index, json in reversed(numbered) if bundle.type == "history" else numbered:
@@ -95,17 +97,17 @@ def unpack(bundle: Bundle, place: str, position: int | None = None) -> Iterator[
         except TooLarge:
             raise
         except InvalidInput as error:
-            yield Problem(outermost, str(error))
+            yield EntryError(outermost, str(error))
 
 
-def _unpack_entry(json: Json, place: str, position: int) -> Iterator[Parcel | Problem]:
+def _unpack_entry(json: Json, place: str, position: int) -> Iterator[RawEntry | EntryError]:
     entry = decode(json, BundleEntry, place)
     if entry.resource == NULL:
-        yield Parcel(place, position, "", None, entry)
+        yield RawEntry(place, position, "", None, entry)
         return
     place += ".resource"
     resource_type = type_of(entry.resource, place)
     if resource_type == "Bundle":
         yield from unpack(read_bundle(entry.resource, place), place, position)
     else:
-        yield Parcel(place, position, resource_type, entry.resource, entry)
+        yield RawEntry(place, position, resource_type, entry.resource, entry)

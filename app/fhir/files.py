@@ -10,11 +10,11 @@ from typing import IO, cast
 
 from app.errors import InvalidInput, TooLarge
 from app.fhir.decoding import check_nesting
-from app.fhir.envelopes import Problem
-from app.fhir.intake import FindByAlias, Intake
+from app.fhir.envelopes import EntryError
+from app.fhir.parsing import FindByAlias, ParsedBatch
 from app.fhir.payloads import is_ndjson, take_document, take_lines, without_byte_order_mark
-from app.terminology.site import Site
-from app.terminology.site.profile import read_profile
+from app.site import Site
+from app.site.profile import read_profile
 
 MAX_DOCUMENT_BYTES = 512 * 2**20
 LINES_PER_PIECE = 2000
@@ -50,7 +50,7 @@ def _is_fhir_file(path: Path) -> bool:
 
 def read_pieces(
     path: Path, on_progress: Callable[[int], object]
-) -> Iterator[Lines | bytes | Problem]:
+) -> Iterator[Lines | bytes | EntryError]:
     """Yields runs of numbered NDJSON lines, or one whole document; and reports the bytes read."""
     lines: Lines = []
     done = size = 0
@@ -73,27 +73,29 @@ def read_pieces(
             elif head:
                 yield b"".join(line for _, line in head) + file.read(MAX_DOCUMENT_BYTES)
             else:
-                yield Problem(0, f"{path}: it is empty")
+                yield EntryError(0, f"{path}: it is empty")
             on_progress(raw.tell() - done)
     except (OSError, EOFError, zlib.error) as error:
         cause = "it is not a gzip file" if "Not a gzipped" in str(error) else error
-        yield Problem(0, f"{path}: it could not be read to the end: {cause}")
+        yield EntryError(0, f"{path}: it could not be read to the end: {cause}")
     if lines:
         yield lines
 
 
-def take_piece(path: Path, site: Site, find: FindByAlias, piece: Lines | bytes | Problem) -> Intake:
-    intake = Intake(site, find)
-    if isinstance(piece, Problem):
-        intake.problems.append(piece)
+def take_piece(
+    path: Path, site: Site, find: FindByAlias, piece: Lines | bytes | EntryError
+) -> ParsedBatch:
+    parsed = ParsedBatch(site, find)
+    if isinstance(piece, EntryError):
+        parsed.problems.append(piece)
     elif isinstance(piece, list):
-        take_lines(piece, f"{path}, ", intake)
+        take_lines(piece, f"{path}, ", parsed)
     else:
         try:
             if len(piece) > MAX_DOCUMENT_BYTES:
                 raise TooLarge(f"{path}: one document may hold 512 MiB at most; use NDJSON")
             check_nesting(piece, str(path))
-            take_document(piece, str(path), intake)
+            take_document(piece, str(path), parsed)
         except InvalidInput as error:
-            intake.problems.append(Problem(0, str(error)))
-    return intake
+            parsed.problems.append(EntryError(0, str(error)))
+    return parsed

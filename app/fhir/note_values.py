@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from app.site import Site
+from app.site.nicu import DEFAULT_NOTE_PATTERNS, NoteField
 from app.terminology.codes import concept_unit
-from app.terminology.site import Site
-from app.terminology.site.nicu import DEFAULT_NOTE_PATTERNS, NoteField
 
 LONGEST_NOTE = 100_000
 # A pattern sees one window at a time, so its backtracking cannot grow with the note.

@@ -9,8 +9,8 @@ import msgspec
 from app.errors import InvalidInput, MalformedJson, TooLarge
 from app.fhir.decoding import Json, check_nesting, type_of
 from app.fhir.entries import Entry
-from app.fhir.envelopes import MAX_ENTRIES, Bundle, Parcel, Problem, read_bundle, unpack
-from app.fhir.intake import Document, Intake
+from app.fhir.envelopes import MAX_ENTRIES, Bundle, EntryError, RawEntry, read_bundle, unpack
+from app.fhir.parsing import EntryParser, ParsedBatch
 
 _any_json = msgspec.json.Decoder(msgspec.Raw)
 
@@ -32,35 +32,37 @@ def is_ndjson(first_line: bytes, rest: bytes) -> bool:
 
 
 def take_document(
-    json: Json, place: str, into: Intake, position: int | None = None
+    json: Json, place: str, into: ParsedBatch, position: int | None = None
 ) -> Bundle | None:
     """Takes one resource or Bundle, and returns the Bundle. A bad entry becomes a problem."""
     resource_type = type_of(json, place)
     place = f"{place}: {resource_type}" if place else resource_type
     if resource_type != "Bundle":
-        Document(into).take([Parcel(place, position or 0, resource_type, json)])
+        EntryParser(into).take([RawEntry(place, position or 0, resource_type, json)])
         return None
     bundle = read_bundle(json, place)
     entries, problems = len(into.entries), len(into.problems)
-    Document(into).take(unpack(bundle, place, position))
+    EntryParser(into).take(unpack(bundle, place, position))
     if len(into.problems) > problems and bundle.type == "transaction":
         _take_back(into, entries, lambda entry: True)
         last = into.problems[-1]
-        into.problems[-1] = Problem(last.position, f"{last.message}, so its transaction is refused")
+        into.problems[-1] = EntryError(
+            last.position, f"{last.message}, so its transaction is refused"
+        )
     elif len(into.problems) > problems and bundle.type == "batch" and position is None:
         refused = {problem.position for problem in into.problems[problems:]}
         _take_back(into, entries, lambda entry: entry.position in refused)
     return bundle
 
 
-def _take_back(into: Intake, first: int, is_refused: Callable[[Entry], bool]) -> None:
+def _take_back(into: ParsedBatch, first: int, is_refused: Callable[[Entry], bool]) -> None:
     for entry in filter(is_refused, into.entries[first:]):
         for alias in entry.aliases:
-            into.bearers[alias].discard(entry.key)
+            into.keys_by_identifier[alias].discard(entry.key)
     into.entries[first:] = filterfalse(is_refused, into.entries[first:])
 
 
-def take_lines(lines: Iterable[tuple[int, bytes]], source: str, into: Intake) -> None:
+def take_lines(lines: Iterable[tuple[int, bytes]], source: str, into: ParsedBatch) -> None:
     for number, line in lines:
         if not line.strip():
             continue
@@ -71,10 +73,10 @@ def take_lines(lines: Iterable[tuple[int, bytes]], source: str, into: Intake) ->
         except InvalidInput as error:
             if isinstance(error, TooLarge) and into.room <= MAX_ENTRIES:
                 raise  # A request is refused whole; a file has no limit, and loses one line.
-            into.problems.append(Problem(number, str(error)))
+            into.problems.append(EntryError(number, str(error)))
 
 
-def take_body(body: bytes, into: Intake) -> Bundle | None:
+def take_body(body: bytes, into: ParsedBatch) -> Bundle | None:
     """Takes a request's body in whichever form it has, whatever its Content-Type says."""
     body, into.room = without_byte_order_mark(body), MAX_ENTRIES
     first_line, _, rest = body.lstrip().partition(b"\n")

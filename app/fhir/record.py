@@ -11,9 +11,9 @@ from app.fhir.resources import Fact, Resource
 from app.fhir.resources.administrative import Encounter, Location, Patient, survivor
 from app.fhir.resources.medications import Medication
 from app.fhir.times import FhirTime
+from app.site import Site
 from app.terminology.codes import Coded
 from app.terminology.drugs import Drug
-from app.terminology.site import Site
 from app.timeline.clock import UNDATED
 
 R = TypeVar("R", bound=Resource)
@@ -64,12 +64,12 @@ class Record:
     @cached_property
     def _by_alias(self) -> dict[str, Resource | None]:
         """An identifier that two resources bear names neither."""
-        bearers: dict[str, Resource | None] = {}
+        keys_by_identifier: dict[str, Resource | None] = {}
         for resource in self.resources.values():
             if isinstance(resource, Encounter | Medication | Location):
                 for alias in aliases(type(resource).__name__, resource.identifier):
-                    bearers[alias] = None if alias in bearers else resource
-        return bearers
+                    keys_by_identifier[alias] = None if alias in keys_by_identifier else resource
+        return keys_by_identifier
 
     def coded(self, concept: Concept | None) -> Coded | None:
         return self.site.codes.resolve(concept.coding, concept.text) if concept else None

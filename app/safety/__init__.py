@@ -7,16 +7,16 @@ from app.safety.guards import Guards
 from app.safety.kidney import kidney_of
 from app.safety.packs import rules_of
 from app.safety.renal import RenalRules, Situation
-from app.safety.scope import Bar, DrugIndex, Scope
+from app.safety.scope import Contraindication, DrugIndex, DrugMatcher
 from app.safety.screen import Screen
 from app.safety.sheets import built_in, lines_of
 from app.safety.verdicts import Flag, Verdict
+from app.site import Site
 from app.terminology.drugs import Drug
-from app.terminology.site import Site
 from app.timeline.chart import Chart
 from app.timeline.events import Event, Kind
 
-__all__ = ["Bar", "DrugIndex", "Flag", "Safety", "Screen", "Verdict"]
+__all__ = ["Contraindication", "DrugIndex", "Flag", "Safety", "Screen", "Verdict"]
 
 
 class Safety:
@@ -30,7 +30,7 @@ class Safety:
         self._guards = Guards(settings.guards or built_in("guards.csv"), lexicon)
         lines = lines_of(settings.high_alert or built_in("high_alert.csv"), ["drug"])
         names = (name for line in lines for name in line.drugs("drug", lexicon))
-        self._high_alert = Scope(frozenset(names))
+        self._high_alert = DrugMatcher(frozenset(names))
         self.renal = RenalRules(rules_of(settings, lexicon), lexicon)
 
     def screen(self, chart: Chart, time: float, drafts: Sequence[Event] = ()) -> Screen:
@@ -54,7 +54,9 @@ class Safety:
         situation = self.situation(chart, time)
         return [self.renal.judge(order, situation) for order in ruled]
 
-    def conflicts(self, orders: Sequence[Event], at: Situation) -> list[tuple[Event, Bar]]:
+    def conflicts(
+        self, orders: Sequence[Event], at: Situation
+    ) -> list[tuple[Event, Contraindication]]:
         """For each of `orders`, the gravest allergy and the gravest guard that it meets."""
         guards = self._guards.bars(at.chart, at.time, at.kidney, [o.code for o in at.orders])
         found = []

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from app.safety.scope import SEVERITIES, Bar, Scope, Severity
+from app.safety.scope import SEVERITIES, Contraindication, DrugMatcher, Severity
 from app.safety.sheets import lines_of
+from app.site.fields import SiteFile
 from app.terminology.drugs import Lexicon
-from app.terminology.site.fields import SiteFile
 from app.timeline.chart import Chart
 from app.timeline.events import AllergyMatch
 
@@ -16,7 +16,7 @@ _NAMES_A_DRUG = (AllergyMatch.INGREDIENT, AllergyMatch.CLASS)
 @dataclass(frozen=True)
 class _CrossReaction:
     allergens: frozenset[str]
-    scope: Scope
+    scope: DrugMatcher
     severity: Severity
     note: str
 
@@ -27,7 +27,7 @@ class Allergies:
         self._cross_reactions = [
             _CrossReaction(
                 line.drugs("allergy to", lexicon),
-                Scope(line.drugs("also avoid", lexicon), systemic_only=False),
+                DrugMatcher(line.drugs("also avoid", lexicon), systemic_only=False),
                 line.choice("severity", SEVERITIES),
                 line["note"],
             )
@@ -35,7 +35,7 @@ class Allergies:
         ]
         self._bars_of = lru_cache(4096)(self._work_out)
 
-    def bars(self, chart: Chart) -> list[Bar]:
+    def bars(self, chart: Chart) -> list[Contraindication]:
         return [
             bar
             for code, allergy in sorted(chart.allergies.items())
@@ -43,16 +43,20 @@ class Allergies:
             for bar in self._bars_of(code)
         ]
 
-    def _work_out(self, allergen: str) -> list[Bar]:
+    def _work_out(self, allergen: str) -> list[Contraindication]:
         # Any route counts: a heparin flush or an eye drop can still cause a reaction.
         meanings = self._lexicon.meanings_of(allergen)
         reason = f"Allergy to {allergen}"
-        bars = [Bar(Scope(meanings, systemic_only=False), "allergy", reason, "critical")]
+        bars = [
+            Contraindication(
+                DrugMatcher(meanings, systemic_only=False), "allergy", reason, "critical"
+            )
+        ]
         families = meanings.union(*map(self._lexicon.classes_of, meanings))
         for cross in self._cross_reactions:
             if not cross.allergens.isdisjoint(families):
                 why = f"{reason}: {cross.note or 'it may cross-react'}"
-                bars.append(Bar(cross.scope, "allergy", why, cross.severity))
+                bars.append(Contraindication(cross.scope, "allergy", why, cross.severity))
         return bars
 
 

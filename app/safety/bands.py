@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 
 from app.safety.comparisons import Comparison
 from app.safety.gaps import Gap
-from app.safety.kidney import Kidney, Reading
-from app.safety.rules import Action, Band, Criteria, Variant
+from app.safety.kidney import Kidney, KidneyEstimate
+from app.safety.rules import Band, BandAction, Criteria, Variant
 
 _MISSING = {"age": Gap.NO_AGE, "weight": Gap.NO_WEIGHT, "daily mg": Gap.NO_DOSE}
 
 
 @dataclass(frozen=True, slots=True)
-class Use:
+class OrderFacts:
     """What a rule's criteria may ask about the order."""
 
     starting: bool
@@ -19,54 +19,56 @@ class Use:
 
 
 @dataclass(slots=True)
-class Placing:
+class BandMatch:
     band: Band | None = None
-    grounds: str = ""
+    basis: str = ""
     """What puts the patient in the band, in words."""
     gaps: set[Gap] = field(default_factory=set)
     """Why a stricter band might be the true one."""
 
 
-def place(variant: Variant, kidney: Kidney, reading: Reading | None, use: Use) -> Placing:
+def match_dose_band(
+    variant: Variant, kidney: Kidney, reading: KidneyEstimate | None, use: OrderFacts
+) -> BandMatch:
     """The narrowest band that surely holds. A doubtful estimate is too high, so it still counts."""
-    placing = Placing()
+    match = BandMatch()
     for band in variant.bands:
         met, unknown = _met(band.criteria, kidney, use)
         if met is False:
             continue
         # Dialysis rules out what the lowest band rules out, but no dose limit follows from it.
-        by_dialysis = kidney.dialysis and band.action is Action.AVOID
+        by_dialysis = kidney.dialysis and band.action is BandAction.AVOID
         inside = _inside(band.edge, reading)
         if met and (inside or by_dialysis):
-            placing.band = band
-            placing.grounds = _grounds(band, reading if inside else None)
+            match.band = band
+            match.basis = _basis(band, reading if inside else None)
             # The eGFR is no proof of a clearance, which weight could put on either side.
-            placing.gaps.update(reading.gaps if reading and band.edge and inside else ())
-            if band.action is Action.LIMIT and band.edge:
-                placing.gaps.update(kidney.doubts)
+            match.gaps.update(reading.gaps if reading and band.edge and inside else ())
+            if band.action is BandAction.LIMIT and band.edge:
+                match.gaps.update(kidney.doubts)
             break
         if band.edge:
-            placing.gaps.update(kidney.doubts, reading.gaps if reading else ())
+            match.gaps.update(kidney.doubts, reading.gaps if reading else ())
         if inside is None and reading and not kidney.doubts:
-            placing.gaps.add(Gap.BOUND)
+            match.gaps.add(Gap.BOUND)
         if inside is not False:
-            placing.gaps.update(unknown)
-    return placing
+            match.gaps.update(unknown)
+    return match
 
 
-def _inside(edge: Comparison | None, reading: Reading | None) -> bool | None:
+def _inside(edge: Comparison | None, reading: KidneyEstimate | None) -> bool | None:
     if edge is None:
         return True
     return None if reading is None else edge.holds(reading.value, reading.bound)
 
 
-def _grounds(band: Band, reading: Reading | None) -> str:
+def _basis(band: Band, reading: KidneyEstimate | None) -> str:
     if band.edge is None:
         return f"with {band.criteria}"
     return "on dialysis" if reading is None else f"at {reading}"
 
 
-def _met(criteria: Criteria, kidney: Kidney, use: Use) -> tuple[bool | None, list[Gap]]:
+def _met(criteria: Criteria, kidney: Kidney, use: OrderFacts) -> tuple[bool | None, list[Gap]]:
     """None when what is missing could decide it, with what that is."""
     if criteria.starting and not use.starting:
         return False, []
@@ -81,7 +83,9 @@ def _met(criteria: Criteria, kidney: Kidney, use: Use) -> tuple[bool | None, lis
     return (None, gaps) if true + unsure >= criteria.needed else (False, [])
 
 
-def _holds(comparison: Comparison, kidney: Kidney, use: Use) -> tuple[bool | None, list[Gap]]:
+def _holds(
+    comparison: Comparison, kidney: Kidney, use: OrderFacts
+) -> tuple[bool | None, list[Gap]]:
     if comparison.subject != "creatinine":
         values = {"age": kidney.age, "weight": kidney.weight, "daily mg": use.daily_mg}
         if (value := values[comparison.subject]) is None:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from app.safety.bands import Placing
+from app.safety.bands import BandMatch
 from app.safety.exposure import Dose
 from app.safety.gaps import Gap, in_order
 from app.safety.indications import in_words
 from app.safety.kidney import Kidney
 from app.safety.limits import Excess, Regimen, excess_over, limit_in_words, regimen_within
-from app.safety.rules import Action, Band, Subject, Variant
+from app.safety.rules import Band, BandAction, Subject, Variant
 from app.safety.scope import SEVERITIES, Severity
 
 _CONDITIONAL = "This holds only if that is the indication."
@@ -20,13 +20,13 @@ _CONTINUOUS = "Continuous dialysis may call for more than the label's limit."
 class Breach:
     variant: Variant
     band: Band
-    grounds: str
+    basis: str
     excess: Excess | None
     """None unless the band is a limit."""
 
     def strictness(self, weight: float | None) -> tuple[bool, int, float]:
         rank = SEVERITIES.index(self.band.severity) - bool(self.excess and self.excess.as_needed)
-        return self.band.action is Action.AVOID, rank, -self.band.most_mg_a_day(weight)
+        return self.band.action is BandAction.AVOID, rank, -self.band.most_mg_a_day(weight)
 
     def severity(self, kidney: Kidney) -> Severity:
         is_milder = self.excess and (self.excess.as_needed or kidney.continuous_dialysis)
@@ -42,17 +42,17 @@ class Breach:
         if (excess := self.excess) is not None:
             ordered = f"{'up to ' if excess.as_needed else ''}{excess.ordered}"
             limit = f"{limit_in_words(self.band)}{_purpose(self.variant)}"
-            words = f"{ordered}; the limit {self.grounds} is {limit}"
-        elif self.band.action is Action.REVIEW:
-            words = f"review {self.grounds}"
+            words = f"{ordered}; the limit {self.basis} is {limit}"
+        elif self.band.action is BandAction.REVIEW:
+            words = f"review {self.basis}"
         else:
-            words = avoid_in_words(self.variant, self.band, self.grounds)
+            words = avoid_in_words(self.variant, self.band, self.basis)
         return f"{' / '.join(subject).capitalize()}: {words[0].lower()}{words[1:]}."
 
     @property
     def if_indicated(self) -> str:
         """What holds instead, should this variant's indication be the true one."""
-        if self.band.action is Action.LIMIT:
+        if self.band.action is BandAction.LIMIT:
             return f"For {in_words(self.variant)}, the limit is {limit_in_words(self.band)}."
         return f"For {in_words(self.variant)}, {self.band.action} it."
 
@@ -72,29 +72,29 @@ def message_of(
 
 def breach_of(
     variant: Variant,
-    placing: Placing,
+    match: BandMatch,
     own: Sequence[Dose],
     others: Sequence[Sequence[Dose]],
     time: float,
 ) -> tuple[Breach | None, set[Gap]]:
     """With what could not be read of the doses."""
-    band = placing.band
-    if band is None or band.action is Action.ALLOW:
+    band = match.band
+    if band is None or band.action is BandAction.ALLOW:
         return None, set()
-    if band.action is Action.LIMIT:
+    if band.action is BandAction.LIMIT:
         excess, unread = excess_over(band, own, others, time)
-        return Breach(variant, band, placing.grounds, excess) if excess else None, unread
-    if band.action is Action.REVIEW and all(dose.step.is_single for dose in own):
+        return Breach(variant, band, match.basis, excess) if excess else None, unread
+    if band.action is BandAction.REVIEW and all(dose.step.is_single for dose in own):
         return None, set()
-    return Breach(variant, band, placing.grounds, None), set()
+    return Breach(variant, band, match.basis, None), set()
 
 
-def avoid_in_words(variant: Variant, band: Band, grounds: str) -> str:
+def avoid_in_words(variant: Variant, band: Band, basis: str) -> str:
     verdict = "Contraindicated" if band.severity == "critical" else "Avoid"
     if band.criteria.starting:
         verdict = "Do not start"
-    edge = f" (threshold {band.edge})" if band.edge and grounds.startswith("at ") else ""
-    return f"{verdict}{_purpose(variant)} {grounds}{edge}"
+    edge = f" (threshold {band.edge})" if band.edge and basis.startswith("at ") else ""
+    return f"{verdict}{_purpose(variant)} {basis}{edge}"
 
 
 def _purpose(variant: Variant) -> str:

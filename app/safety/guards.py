@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from app.safety.comparisons import Comparison, comparison_in
-from app.safety.findings import possibly_latest
 from app.safety.kidney import Kidney
-from app.safety.scope import SEVERITIES, Bar, Scope
+from app.safety.results import possibly_latest
+from app.safety.scope import SEVERITIES, Contraindication, DrugMatcher
 from app.safety.sheets import Line, lines_of
+from app.site.fields import SiteFile
 from app.terminology.codes import concept_unit
 from app.terminology.drugs import Lexicon
-from app.terminology.site.fields import SiteFile
 from app.timeline.chart import Chart
 from app.timeline.clock import DAY
 from app.timeline.events import Event, Kind
@@ -22,12 +22,14 @@ _COLUMNS = ["drug", "except", "finding", "within days", "taking", "severity", "r
 
 @dataclass(frozen=True)
 class _FindingGuard:
-    bar: Bar
+    bar: Contraindication
     comparison: Comparison | None
     """None when the finding counts by being on record, as a diagnosis does."""
     within: float
 
-    def raised_by(self, findings: list[Event], latest: list[Event], time: float) -> Bar | None:
+    def raised_by(
+        self, findings: list[Event], latest: list[Event], time: float
+    ) -> Contraindication | None:
         since = time - self.within
         if self.comparison is None:
             diagnoses = (finding for finding in findings if finding.kind is not Kind.RESULT)
@@ -38,14 +40,14 @@ class _FindingGuard:
                 return self._because(f"{bound}{value:g} {result.unit}".strip())
         return None
 
-    def raised_by_kidney(self, kidney: Kidney, time: float) -> Bar | None:
+    def raised_by_kidney(self, kidney: Kidney, time: float) -> Contraindication | None:
         """Most laboratories report only the creatinine, so this reads the computed eGFR."""
         egfr, since = kidney.egfr, time - self.within
         if egfr is None or self.comparison is None or (kidney.measured_at or since) < since:
             return None
         return self._because(str(egfr)) if self.comparison.holds(egfr.value, egfr.bound) else None
 
-    def _because(self, value: str) -> Bar:
+    def _because(self, value: str) -> Contraindication:
         return replace(self.bar, reason=f"{self.bar.reason} ({value})")
 
 
@@ -53,25 +55,29 @@ class Guards:
     def __init__(self, table: SiteFile, lexicon: Lexicon) -> None:
         self._lexicon = lexicon
         self._on_findings: dict[str, list[_FindingGuard]] = {}
-        self._on_drugs: list[tuple[Scope, Bar]] = []
+        self._on_drugs: list[tuple[DrugMatcher, Contraindication]] = []
         for line in lines_of(table, _COLUMNS):
-            scope = Scope(line.drugs("drug", lexicon), line.drugs("except", lexicon, optional=True))
+            scope = DrugMatcher(
+                line.drugs("drug", lexicon), line.drugs("except", lexicon, optional=True)
+            )
             severity = line.choice("severity", SEVERITIES)
-            bar = Bar(scope, "guard", line.required("reason"), severity, line["source"])
+            bar = Contraindication(
+                scope, "guard", line.required("reason"), severity, line["source"]
+            )
             if bool(line["finding"]) == bool(line["taking"]):
                 raise line.fault("finding", "fill in either this column or 'taking'")
             if line["finding"]:
                 concept, guard = _finding_guard(line, bar)
                 self._on_findings.setdefault(concept, []).append(guard)
             else:
-                self._on_drugs.append((Scope(line.drugs("taking", lexicon)), bar))
+                self._on_drugs.append((DrugMatcher(line.drugs("taking", lexicon)), bar))
         self._on_kidney = self._on_findings.pop("egfr", [])
         self._raised_by_drug = lru_cache(8192)(self._work_out)
 
     def bars(
         self, chart: Chart, time: float, kidney: Kidney, drug_codes: Iterable[str]
-    ) -> list[Bar]:
-        bars: list[Bar] = []
+    ) -> list[Contraindication]:
+        bars: list[Contraindication] = []
         for concept, guards in self._on_findings.items():
             if findings := chart.findings.get(concept):
                 latest = possibly_latest([f for f in findings if f.value is not None])
@@ -81,7 +87,7 @@ class Guards:
             bars += self._raised_by_drug(code)
         return bars
 
-    def _work_out(self, code: str) -> list[Bar]:
+    def _work_out(self, code: str) -> list[Contraindication]:
         drug = self._lexicon.describe(code)
         return [
             replace(
@@ -95,7 +101,7 @@ class Guards:
         ]
 
 
-def _finding_guard(line: Line, bar: Bar) -> tuple[str, _FindingGuard]:
+def _finding_guard(line: Line, bar: Contraindication) -> tuple[str, _FindingGuard]:
     comparison = comparison_in(line, "finding", line["finding"])
     concept = line.concept("finding", comparison.subject if comparison else line["finding"])
     if comparison is None and concept_unit(concept):

@@ -6,8 +6,8 @@ from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from app.safety import clearance
-from app.safety.findings import possibly_latest
 from app.safety.gaps import Gap
+from app.safety.results import possibly_latest
 from app.timeline.chart import Chart
 from app.timeline.clock import DAY, HOUR, UNDATED, YEAR
 from app.timeline.events import Event, Kind
@@ -32,14 +32,14 @@ _INVERSE = {"<": ">", ">": "<", "": ""}
 Trend = Literal["rising", "falling", "stable"]
 
 
-class Measure(StrEnum):
+class KidneyMeasure(StrEnum):
     EGFR = "eGFR"
     CRCL = "CrCl"
     CRCL_ACTUAL_WEIGHT = "CrCl by actual weight"
     CRCL_PER_SURFACE = "CrCl per 1.73 m2"
 
 
-class Reading(NamedTuple):
+class KidneyEstimate(NamedTuple):
     name: str
     value: float
     bound: str = ""
@@ -60,7 +60,7 @@ class Kidney:
     height: float | None
     dialysis: bool
     continuous_dialysis: bool
-    egfr: Reading | None = None
+    egfr: KidneyEstimate | None = None
     creatinine: Event | None = None
     """None also when a later eGFR has overtaken it."""
     measured_at: float | None = None
@@ -73,24 +73,24 @@ class Kidney:
     def is_child(self) -> bool:
         return self.age is not None and self.age < ADULT
 
-    def reading(self, measure: Measure) -> Reading | None:
+    def reading(self, measure: KidneyMeasure) -> KidneyEstimate | None:
         """Where a clearance cannot be computed, the eGFR stands in, and says why."""
-        if measure is Measure.EGFR or self.egfr is None:
+        if measure is KidneyMeasure.EGFR or self.egfr is None:
             return self.egfr
         result, age, weight = self.creatinine, self.age, self.weight
         if result is None or result.value is None:
             return self.egfr._replace(gaps=(Gap.NO_CREATININE,))
         if weight is None or age is None:
             return self.egfr._replace(gaps=(Gap.NO_WEIGHT if weight is None else Gap.NO_AGE,))
-        name, height = Measure.CRCL.value, self.height
-        if measure is not Measure.CRCL_ACTUAL_WEIGHT:
+        name, height = KidneyMeasure.CRCL.value, self.height
+        if measure is not KidneyMeasure.CRCL_ACTUAL_WEIGHT:
             weight = clearance.dosing_weight(weight, height, self.female)
         value = clearance.cockcroft_gault(result.value, age, weight, self.female)
-        if measure is Measure.CRCL_PER_SURFACE and height and self.weight:
+        if measure is KidneyMeasure.CRCL_PER_SURFACE and height and self.weight:
             name, value = measure.value, value * 1.73 / clearance.body_surface(self.weight, height)
         # With no sex on record this is a man's clearance, the highest that it could be.
         bound = _INVERSE[result.comparator[:1]] or ("<" if Gap.NO_SEX in self.doubts else "")
-        return Reading(name, round(value, 1), bound)
+        return KidneyEstimate(name, round(value, 1), bound)
 
 
 def whole_years(chart: Chart, time: float) -> int | None:
@@ -99,16 +99,16 @@ def whole_years(chart: Chart, time: float) -> int | None:
     return None if age is None else int(age)
 
 
-def egfr_of(result: Event, age: int | None, sex: str) -> Reading | None:
+def egfr_of(result: Event, age: int | None, sex: str) -> KidneyEstimate | None:
     """An adult's eGFR from one creatinine or reported eGFR."""
     if result.value is None or not _is_plausible(result):
         return None
     if result.concept == "egfr":
-        return Reading("eGFR", round(result.value, 1), result.comparator[:1])
+        return KidneyEstimate("eGFR", round(result.value, 1), result.comparator[:1])
     # With age or sex missing this is the highest it could be, so any flag it raises is true.
     egfr = clearance.ckd_epi_2021(result.value, ADULT if age is None else age, sex == "female")
     bound = _INVERSE[result.comparator[:1]] or ("" if sex and age is not None else "<")
-    return Reading("eGFR", round(egfr, 1), bound)
+    return KidneyEstimate("eGFR", round(egfr, 1), bound)
 
 
 def kidney_of(chart: Chart, time: float) -> Kidney:
@@ -158,11 +158,11 @@ def _estimate(
         kidney.egfr, kidney.measured_at = stated, report.clinical_time
 
 
-def _childs_egfr(kidney: Kidney, result: Event) -> Reading | None:
+def _childs_egfr(kidney: Kidney, result: Event) -> KidneyEstimate | None:
     if not (kidney.height and result.value and kidney.age and kidney.age <= 16):
         return None
     egfr = clearance.bedside_schwartz(result.value, kidney.height)
-    return Reading("eGFR", round(egfr, 1), _INVERSE[result.comparator[:1]])
+    return KidneyEstimate("eGFR", round(egfr, 1), _INVERSE[result.comparator[:1]])
 
 
 def _is_plausible(result: Event) -> bool:

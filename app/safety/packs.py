@@ -5,17 +5,17 @@ import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 
+from app.csv_tables import did_you_mean
 from app.errors import InvalidInput
 from app.safety.comparisons import Comparison, comparison_in
-from app.safety.kidney import Measure
-from app.safety.rules import Action, Amount, Band, Criteria, Rule, Variant
-from app.safety.scope import SEVERITIES, Scope
+from app.safety.kidney import KidneyMeasure
+from app.safety.rules import Amount, Band, BandAction, Criteria, Rule, Variant
+from app.safety.scope import SEVERITIES, DrugMatcher
 from app.safety.sheets import Line, built_in, lines_of
+from app.site.fields import SiteFile
+from app.site.safety import SafetySettings
 from app.terminology.drugs import Lexicon
 from app.terminology.drugs.amounts import dose_unit
-from app.terminology.site.fields import SiteFile
-from app.terminology.site.safety import SafetySettings
-from app.terminology.tables import did_you_mean
 from app.timeline.dosing import OTHER_REASON
 
 _SUBJECTS = ("age", "weight", "creatinine", "daily mg")
@@ -69,7 +69,7 @@ def _rule(name: str, lines: Sequence[Line], lexicon: Lexicon) -> Rule:
     together = frozenset[str]()
     if "+" in first["drug"]:
         together = first.drugs("drug", lexicon, separator="+")
-    scope = Scope(
+    scope = DrugMatcher(
         together or first.drugs("drug", lexicon),
         first.drugs("except", lexicon, optional=True),
         routes=frozenset(first.choice("route", _ROUTES, route) for route in first.listed("route")),
@@ -80,7 +80,7 @@ def _rule(name: str, lines: Sequence[Line], lexicon: Lexicon) -> Rule:
     if only and OTHER_REASON not in only:
         # A limit for one indication says nothing of the others.
         variants.append(Variant((OTHER_REASON,), ()))
-    return Rule(name, scope, first.choice("measure", list(Measure)), tuple(variants))
+    return Rule(name, scope, first.choice("measure", list(KidneyMeasure)), tuple(variants))
 
 
 def _indications(line: Line) -> tuple[str, ...]:
@@ -103,11 +103,11 @@ def _narrowness(band: Band) -> tuple[float, str, bool]:
 
 
 def _band(line: Line) -> Band:
-    action = line.choice("action", list(Action))
+    action = line.choice("action", list(BandAction))
     dose = _amount(line, "dose")
     keep_interval = _YES_OR_NO[line.choice("keep interval", list(_YES_OR_NO))]
     every_hours = 24.0
-    if action is Action.LIMIT:
+    if action is BandAction.LIMIT:
         every_hours = line.number("every hours", line.required("every hours"))
         if not every_hours:
             raise line.fault("every hours", "it must be above zero")
@@ -124,13 +124,13 @@ def _band(line: Line) -> Band:
         every_hours,
         keep_interval,
         Amount(math.inf) if exempt else _amount(line, "single dose"),
-        "info" if action is Action.ALLOW else line.choice("severity", SEVERITIES),
-        line.required("note") if action is Action.REVIEW else line["note"],
+        "info" if action is BandAction.ALLOW else line.choice("severity", SEVERITIES),
+        line.required("note") if action is BandAction.REVIEW else line["note"],
         line.required("source"),
     )
-    if band.single_dose and action is not Action.LIMIT:
+    if band.single_dose and action is not BandAction.LIMIT:
         raise line.fault("single dose", "only a limit has one")
-    if band.edge is None and band.criteria == Criteria() and action is not Action.ALLOW:
+    if band.edge is None and band.criteria == Criteria() and action is not BandAction.ALLOW:
         raise line.fault("up to", "it is empty, so the row would hold for every patient")
     return band
 

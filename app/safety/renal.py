@@ -8,14 +8,14 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from app.safety.bands import Use, place
+from app.safety.bands import OrderFacts, match_dose_band
 from app.safety.breaches import avoid_in_words, breach_of, message_of
 from app.safety.exposure import Dose, doses_of, still_to_come, totals
 from app.safety.gaps import Gap, in_order
 from app.safety.indications import possible_variants
 from app.safety.kidney import Kidney
-from app.safety.rules import Action, Rule, Subject
-from app.safety.scope import Bar
+from app.safety.rules import BandAction, Rule, Subject
+from app.safety.scope import Contraindication
 from app.safety.verdicts import Flag, Verdict
 from app.terminology.drugs import Drug, Lexicon
 from app.timeline.chart import Chart
@@ -51,7 +51,7 @@ class RenalRules:
             for subject in rule.subjects(drug, self._lexicon)
         ]
 
-    def bars(self, chart: Chart, time: float, kidney: Kidney) -> list[Bar]:
+    def bars(self, chart: Chart, time: float, kidney: Kidney) -> list[Contraindication]:
         """The drugs to avoid for any indication that they might be given for."""
         if kidney.is_child or (kidney.egfr is None and not kidney.dialysis):
             return []
@@ -61,12 +61,14 @@ class RenalRules:
             reading = readings[rule.measure]
             if not kidney.dialysis and reading is not None and reading.value > edge:
                 continue
-            use = Use(self._is_starting(rule, chart))
+            use = OrderFacts(self._is_starting(rule, chart))
             for variant in possible_variants(rule, (), chart, time):
-                placing = place(variant, kidney, reading, use)
-                if (band := placing.band) is not None and band.action is Action.AVOID:
-                    reason = avoid_in_words(variant, band, placing.grounds)
-                    bars.append(Bar(rule.scope, "renal", reason, band.severity, band.source))
+                match = match_dose_band(variant, kidney, reading, use)
+                if (band := match.band) is not None and band.action is BandAction.AVOID:
+                    reason = avoid_in_words(variant, band, match.basis)
+                    bars.append(
+                        Contraindication(rule.scope, "renal", reason, band.severity, band.source)
+                    )
                     break
         return bars
 
@@ -90,7 +92,7 @@ class RenalRules:
         own = still_to_come(doses_of(order, verdict.drug, subject, kidney.weight, at.time), at.time)
         others = self._beside(order, rule, subject, at)
         starting = self._is_starting(rule, at.chart)
-        use = Use(starting, _daily_mg(own, others, at.time) if rule.asks_dose else None)
+        use = OrderFacts(starting, _daily_mg(own, others, at.time) if rule.asks_dose else None)
         if rule.asks_dose and not rule.speaks_of(use.daily_mg):
             return set()
         verdict.rules.append(rule.name)
@@ -100,10 +102,10 @@ class RenalRules:
         variants = possible_variants(rule, reasons, at.chart, at.time)
         reading, breaches, gaps = kidney.reading(rule.measure), [], set[Gap]()
         for variant in variants:
-            placing = place(variant, kidney, reading, use)
-            breach, unread = breach_of(variant, placing, own, others, at.time)
+            match = match_dose_band(variant, kidney, reading, use)
+            breach, unread = breach_of(variant, match, own, others, at.time)
             breaches += [breach] if breach else []
-            gaps |= placing.gaps | unread
+            gaps |= match.gaps | unread
         if not breaches:
             return gaps | {Gap.DIALYSIS} if kidney.dialysis else gaps
         if _lacks_route(rule, verdict.drug):
@@ -146,7 +148,7 @@ class RenalRules:
 
 
 def _avoid_edges(rule: Rule) -> list[float]:
-    bands = (b for variant in rule.variants for b in variant.bands if b.action is Action.AVOID)
+    bands = (b for variant in rule.variants for b in variant.bands if b.action is BandAction.AVOID)
     return [band.edge.limit if band.edge else math.inf for band in bands]
 
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from app.safety.comparisons import Comparison
-from app.safety.kidney import Measure
-from app.safety.scope import Scope, Severity
+from app.safety.kidney import KidneyMeasure
+from app.safety.scope import DrugMatcher, Severity
 from app.terminology.drugs import Drug, Lexicon
 
 Subject = tuple[str, ...]
 """The ingredient that a rule is about, or those of a combination whose masses are added."""
 
 
-class Action(StrEnum):
+class BandAction(StrEnum):
     AVOID = "avoid"
     LIMIT = "limit"
     REVIEW = "review"
@@ -58,7 +58,7 @@ class Band:
     edge: Comparison | None
     """It starts where the band below ends, so a rule has no gaps. None covers any value."""
     criteria: Criteria
-    action: Action
+    action: BandAction
     dose: Amount | None
     every_hours: float
     keep_interval: bool
@@ -89,8 +89,8 @@ class Variant:
 @dataclass(frozen=True, slots=True)
 class Rule:
     name: str
-    scope: Scope
-    measure: Measure
+    scope: DrugMatcher
+    measure: KidneyMeasure
     variants: tuple[Variant, ...]
 
     asks_dose: bool = field(init=False)

@@ -15,7 +15,7 @@ def names_of(drug: Drug) -> frozenset[str]:
     return drug.classes.union(drug.ingredients)
 
 
-class Scope(NamedTuple):
+class DrugMatcher(NamedTuple):
     names: frozenset[str]
     """Ingredients and classes."""
     excepted: frozenset[str] = frozenset()
@@ -38,10 +38,10 @@ class Scope(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Bar:
+class Contraindication:
     """Something in a patient's record that speaks against some drugs."""
 
-    scope: Scope
+    scope: DrugMatcher
     kind: Literal["allergy", "guard", "renal"]
     reason: str
     severity: Severity
@@ -62,6 +62,6 @@ class DrugIndex:
                 self._by_name.setdefault(name, []).append(drug)
         self.codes_in = lru_cache(4096)(self._codes_in)
 
-    def _codes_in(self, scope: Scope) -> tuple[str, ...]:
+    def _codes_in(self, scope: DrugMatcher) -> tuple[str, ...]:
         named = (drug for name in scope.names for drug in self._by_name.get(name, ()))
         return tuple(sorted({drug.code for drug in named if scope.covers(drug)}))

@@ -6,7 +6,7 @@ from functools import cached_property
 from app.safety.allergies import allergy_caveats
 from app.safety.gaps import Gap
 from app.safety.kidney import Kidney
-from app.safety.scope import Bar, DrugIndex
+from app.safety.scope import Contraindication, DrugIndex
 from app.terminology.drugs import Drug, Lexicon
 from app.timeline.chart import Chart
 
@@ -19,7 +19,7 @@ class Screen:
         self,
         chart: Chart,
         kidney: Kidney,
-        bars: list[Bar],
+        bars: list[Contraindication],
         drug_codes: Sequence[str],
         lexicon: Lexicon,
     ) -> None:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from app.csv_tables import CsvRow, read_table, read_text
 from app.errors import InvalidInput
+from app.site.fields import SiteFile
 from app.terminology.codes import concept_unit
 from app.terminology.drugs import Lexicon
-from app.terminology.site.fields import SiteFile
-from app.terminology.tables import Row, read_table, read_text
 
 Choice = TypeVar("Choice", bound=str)
 
@@ -25,7 +25,7 @@ def built_in(name: str) -> SiteFile:
 
 @dataclass(frozen=True)
 class Line:
-    row: Row
+    row: CsvRow
 
     def __getitem__(self, column: str) -> str:
         return " ".join(self.row[column].split())

@@ -8,8 +8,8 @@ from app.fhir.readers import read_events
 from app.fhir.record import Record
 from app.fhir.resources import Resource
 from app.fhir.resources.medications import MedicationRequest
+from app.site import Site
 from app.storage.reads import Change, Snapshot
-from app.terminology.site import Site
 from app.timeline.clock import UNDATED
 from app.timeline.events import Event, in_known_order
 

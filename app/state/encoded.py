@@ -19,80 +19,84 @@ _CHECKPOINT_STRIDE = 48
 _MOST_PENDING = 1000
 
 
-class Folded(msgspec.Struct, array_like=True):
+class EncodedState(msgspec.Struct, array_like=True):
     """The sum of every event known before `before`."""
 
     before: float = ALWAYS
     chart: Chart = msgspec.field(default_factory=Chart)
-    memory: dict[str, bytes] = {}
+    encoder_state: dict[str, bytes] = {}
 
 
-class Head(msgspec.Struct, array_like=True):
+class CurrentState(msgspec.Struct, array_like=True):
     """All that a prediction reads."""
 
     revision: int
-    folded: Folded
+    encoded: EncodedState
     until: float
     """When the next event that is already stored becomes known."""
-    on_hand: Chart | None
+    safety_chart: Chart | None
     abandoned_at: float = UNDATED
     """When the open stay will have been idle for longer than the site believes possible."""
 
     def holds_at(self, cutoff: float) -> bool:
-        return self.folded.before <= cutoff <= self.until
+        return self.encoded.before <= cutoff <= self.until
 
 
-class Journal(msgspec.Struct, array_like=True):
+class ReplayLog(msgspec.Struct, array_like=True):
     """What it takes to move a head: a recent checkpoint, and every event after it."""
 
     revision: int
     owners: list[str]
-    checkpoint: Folded
+    checkpoint: EncodedState
     events: list[Event]
 
 
-def fold(start: Folded, events: Sequence[Event], tasks: Sequence[Task]) -> Folded:
+def fold(start: EncodedState, events: Sequence[Event], tasks: Sequence[Task]) -> EncodedState:
     if not events and start.before != ALWAYS:
         return start
     chart = start.chart.copy()
-    resumed = {task.name: task.encoder(start.memory.get(task.name)) for task in tasks}
+    resumed = {task.name: task.encoder(start.encoder_state.get(task.name)) for task in tasks}
     encoders = {name: encoder for name, encoder in resumed.items() if encoder is not None}
     replay(events, chart, list(encoders.values()))
     before = math.nextafter(events[-1].known_at, math.inf) if events else start.before
-    return Folded(before, chart, {name: encoder.save() for name, encoder in encoders.items()})
+    return EncodedState(before, chart, {name: encoder.save() for name, encoder in encoders.items()})
 
 
-def move_checkpoint(journal: Journal, cutoff: float, tasks: Sequence[Task]) -> Journal | None:
+def move_checkpoint(
+    replay_log: ReplayLog, cutoff: float, tasks: Sequence[Task]
+) -> ReplayLog | None:
     """The journal cut down to its recent events; None when it is too long to be worth keeping."""
-    events = journal.events
+    events = replay_log.events
     known = count_known_before(events, cutoff)
     if len(events) - known > _MOST_PENDING:
         return None
     if known <= _CHECKPOINT_STRIDE:
-        return journal
+        return replay_log
     oldest_kept = events[known - 1].known_at - LATE_WINDOW
     if known > LATE_EVENTS:
         crowded = events[known - LATE_EVENTS - 1].known_at
         oldest_kept = max(oldest_kept, math.nextafter(crowded, math.inf))
     cut = count_known_before(events, oldest_kept)
     if cut < _CHECKPOINT_STRIDE:
-        return journal
-    checkpoint = fold(journal.checkpoint, events[:cut], tasks)
-    return Journal(journal.revision, journal.owners, checkpoint, events[cut:])
+        return replay_log
+    checkpoint = fold(replay_log.checkpoint, events[:cut], tasks)
+    return ReplayLog(replay_log.revision, replay_log.owners, checkpoint, events[cut:])
 
 
-def head_at(journal: Journal, cutoff: float, tasks: Sequence[Task], resume: Folded | None) -> Head:
+def state_at(
+    replay_log: ReplayLog, cutoff: float, tasks: Sequence[Task], resume: EncodedState | None
+) -> CurrentState:
     """`resume` is an earlier fold of this same journal, which saves starting at the checkpoint."""
-    events, start = journal.events, journal.checkpoint
+    events, start = replay_log.events, replay_log.checkpoint
     if resume is not None and start.before <= resume.before <= cutoff:
         start = resume
     known = count_known_before(events, cutoff)
-    folded = fold(start, events[count_known_before(events, start.before) : known], tasks)
+    encoded = fold(start, events[count_known_before(events, start.before) : known], tasks)
     pending = events[known:]
     differs = any(not event.scheduled for event in pending)
-    return Head(
-        journal.revision,
-        folded,
+    return CurrentState(
+        replay_log.revision,
+        encoded,
         until=pending[0].known_at if pending else UNDATED,
-        on_hand=folded.chart.with_facts_on_hand(pending) if differs else None,
+        safety_chart=encoded.chart.with_facts_on_hand(pending) if differs else None,
     )

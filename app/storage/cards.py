@@ -36,7 +36,7 @@ class ServedCard(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class CardOutcome:
     card: str
     outcome: Literal["accepted", "overridden"]
     time: float
@@ -58,12 +58,12 @@ def overridden_facts(connection: Connection, patient_id: str, user_id: str) -> s
     return set(connection.scalars(_OVERRIDDEN, {"patient": patient_id, "user": user_id}))
 
 
-def store_outcomes(database: Database, outcomes: Sequence[Outcome]) -> list[NewOutcome]:
+def store_outcomes(database: Database, outcomes: Sequence[CardOutcome]) -> list[NewOutcome]:
     """Keeps each card's latest outcome, so feedback may be repeated or come in any order.
 
     Unknown cards are passed over.
     """
-    by_card: dict[str, list[Outcome]] = {}
+    by_card: dict[str, list[CardOutcome]] = {}
     for outcome in outcomes:
         by_card.setdefault(outcome.card, []).append(outcome)
     changed = []

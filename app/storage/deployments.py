@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import insert, select, update
 
-from app.bundle import Bundle
+from app.models import ModelBundle
 from app.storage.database import Database
 from app.storage.tables import deployments
 
@@ -29,7 +29,7 @@ def history(database: Database, started_with: str) -> list[Deployment]:
         return [Deployment(*row) for row in connection.execute(query)]
 
 
-def deploy(database: Database, started_with: str, bundle: Bundle, *, named: bool) -> None:
+def deploy(database: Database, started_with: str, bundle: ModelBundle, *, named: bool) -> None:
     row = insert(deployments).values(
         started_with=started_with,
         location=str(bundle.folder),

@@ -12,11 +12,11 @@ from sqlalchemy import select
 
 from app.fhir.entries import Entry, count_changes
 from app.fhir.files import read_pieces, take_piece
+from app.site import Site
 from app.storage.database import Database
 from app.storage.reads import find_by_alias
 from app.storage.tables import aliases, resources
 from app.storage.writes import write
-from app.terminology.site import Site
 
 PROBLEMS_KEPT = 100
 _ENTRIES_PER_TRANSACTION = 4000
@@ -62,12 +62,12 @@ def load_files(
         return find_by_alias(database, alias)
 
     for path in files:
-        for intake in map(partial(take_piece, path, site, find), read_pieces(path, on_progress)):
-            waiting += intake.entries
-            report.skipped += intake.skipped
-            report.problem_count += len(intake.problems)
+        for parsed in map(partial(take_piece, path, site, find), read_pieces(path, on_progress)):
+            waiting += parsed.entries
+            report.skipped += parsed.skipped
+            report.problem_count += len(parsed.problems)
             room = PROBLEMS_KEPT - len(report.problems)
-            report.problems += [problem.message for problem in intake.problems[:room]]
+            report.problems += [problem.message for problem in parsed.problems[:room]]
             if len(waiting) >= _ENTRIES_PER_TRANSACTION:
                 flush()
     flush()

@@ -37,7 +37,7 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class StoredResource:
     owner: str
     resource: Resource | None
     version: Version
@@ -113,9 +113,11 @@ class Snapshot:
             changes.append(Change(decode_stored(key, before) if before else None, after))
         return changes
 
-    def held(self, keys: Collection[str]) -> dict[str, Held]:
+    def held(self, keys: Collection[str]) -> dict[str, StoredResource]:
         return {
-            key: Held(owner, decode_stored(key, body) if body else None, Version(*version))
+            key: StoredResource(
+                owner, decode_stored(key, body) if body else None, Version(*version)
+            )
             for key, owner, body, *version in rows_for(self.connection, _VERSIONS, keys)
         }
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal
 
-from app.bundle import ModelStamp
+from app.models import ModelStamp
 from app.safety.scope import Severity
+from app.site.cards import CardKind
 from app.terminology.drugs import Drug
-from app.terminology.site.cards import CardKind
 
 
 class Hook(StrEnum):

@@ -13,7 +13,7 @@ from app.tasks.task import PatientView
 def why_not_ranked(patient: PatientView, task: str, trained_on: Collection[AgeGroup]) -> str | None:
     if reason := patient.why_not_in_hospital:
         return reason
-    age = patient.on_hand.age_years(patient.time)
+    age = patient.safety_chart.age_years(patient.time)
     if age is not None and age_group(age) not in trained_on:
         return f"The {task} model was not trained on {age_group(age)}."
     return None

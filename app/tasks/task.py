@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
-from app.bundle import Bundle, ModelStamp
+from app.models import ModelBundle, ModelStamp
 from app.safety import Safety
+from app.site import Site
 from app.tasks.advice import Advice, Hook
-from app.terminology.site import Site
 from app.timeline.chart import Chart
 from app.timeline.events import Event
 from app.timeline.replay import Observer
@@ -23,9 +23,9 @@ class PatientView:
     """Never earlier than the last event taken in."""
     chart: Chart
     """What was known before `time`. Models read only this, and their memory."""
-    on_hand: Chart
+    safety_chart: Chart
     """For safety checks: without `at`, it also has the facts that are stamped later or undated."""
-    memory: Mapping[str, bytes]
+    encoder_state: Mapping[str, bytes]
     """What each task's encoder saved, by task name."""
     drafts: Sequence[Event] = ()
     """Unsigned orders on the screen. They are in neither the charts nor the memory."""
@@ -33,7 +33,7 @@ class PatientView:
 
     @property
     def why_not_in_hospital(self) -> str | None:
-        chart = self.on_hand
+        chart = self.safety_chart
         if chart.deceased:
             return "The patient has died."
         if self.stay_abandoned:
@@ -86,7 +86,7 @@ class Task(Protocol):
 
     name: str
 
-    def __init__(self, bundle: Bundle, site: Site, safety: Safety) -> None: ...
+    def __init__(self, bundle: ModelBundle, site: Site, safety: Safety) -> None: ...
 
     def encoder(self, saved: bytes | None) -> Encoder | None:
         """Resumes from `saved`, or starts empty. None when the task has nothing to remember."""

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 
-from app.terminology.tables import Row, did_you_mean, read_table
+from app.csv_tables import CsvRow, did_you_mean, read_table
 from app.timeline.coding import Coding
 
 # In order of preference, for a concept that carries several standard codings.
@@ -104,7 +104,7 @@ def _plain(name: str) -> str:
 
 
 class Codes:
-    def __init__(self, systems: Mapping[str, str], local_map: Iterable[Row]) -> None:
+    def __init__(self, systems: Mapping[str, str], local_map: Iterable[CsvRow]) -> None:
         self._prefixes = {
             spelling: prefix
             for prefix, uris in _STANDARD_SYSTEMS.items()
@@ -167,7 +167,7 @@ class Codes:
         return "icd9pcs" if prefix == "icd9" and _ICD_9_PROCEDURE.match(coding.code) else prefix
 
 
-def _map_target(row: Row) -> str:
+def _map_target(row: CsvRow) -> str:
     target, concepts = row["standard"], _concept_tables().units
     prefix, _, code = target.partition(":")
     if LOINC_CODE.fullmatch(target):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.resources import files
 
-from app.terminology.tables import Row, read_table
+from app.csv_tables import CsvRow, read_table
 
 _LONGEST_UNIT = 100
 _DECORATION = re.compile(r"[\s\[\]{}()°]|^x(?=\s*10)")
@@ -53,7 +53,7 @@ def _spellings() -> frozenset[str]:
 
 
 class Units:
-    def __init__(self, local_map: Iterable[Row]) -> None:
+    def __init__(self, local_map: Iterable[CsvRow]) -> None:
         self._local: dict[str, str] = {}
         for row in local_map:
             if not row["standard"]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from app.service.audit_log import audit_entries
+from app.queries.audit import audit_entries
 from app.storage.database import Database
 from app.storage.tables import resources
 from benchmarks.faults.hospital import Hospital, post_all

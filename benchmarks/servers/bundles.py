@@ -4,8 +4,8 @@ import json
 import shutil
 from pathlib import Path
 
-from app.bundle import STARTER, checksum, locate
-from app.bundle.manifest import MANIFEST, Manifest
+from app.models import STARTER, checksum, locate
+from app.models.manifest import MANIFEST, Manifest
 
 
 def another_version(folder: Path) -> str:

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import httpx
 
-from app.bundle import STARTER
+from app.models import STARTER
 from app.storage.keys import create_key
 from app.storage.schema import open_database
 from app.storage.scopes import Scope

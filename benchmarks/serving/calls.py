@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 from uuid import uuid4
 
-from app.cds.needs import NEEDS
+from app.cds.queries import PREFETCH_QUERIES
 from training.sources.fhir import Resource
 
 # Filled in as a request is sent, here and in calls.lua, so that no write is a repeat.
@@ -97,7 +97,9 @@ def _prefetch(resources: Sequence[Resource]) -> dict[str, object]:
     by_type = defaultdict(list)
     for resource in resources:
         by_type[resource["resourceType"]].append(resource)
-    results = {need.key: bundle(by_type[need.resource_type], "searchset") for need in NEEDS}
+    results = {
+        need.key: bundle(by_type[need.resource_type], "searchset") for need in PREFETCH_QUERIES
+    }
     return {**results, "patient": by_type["Patient"][0]}
 
 

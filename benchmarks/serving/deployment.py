@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from app.bundle import STARTER, Bundle, locate
+from app.models import STARTER, ModelBundle, locate
 from app.storage import audit
 from app.storage.schema import open_database
 from benchmarks.servers.processes import LOOPBACK, Server, eventually
@@ -138,6 +138,6 @@ def set_up(options: argparse.Namespace) -> Iterator[Setup]:
     with TemporaryDirectory(prefix="wardcast-serving-") as temporary, pinned(LOAD_CORE):
         ward = Ward.prepare(options.folder or Path(temporary), options.patients, options.seed)
         print(f"\n{ward.patients:,} simulated inpatients, seed {ward.seed}. Auth and audit are on.")
-        tasks = ", ".join(sorted(Bundle(locate(options.model)).manifest.tasks))
+        tasks = ", ".join(sorted(ModelBundle(locate(options.model)).manifest.tasks))
         print(f"The bundle has models for: {tasks}.", flush=True)
         yield Setup(ward, options.model, options.seconds)

@@ -3,11 +3,11 @@ import re
 import msgspec
 from playwright.sync_api import expect
 
-from app.bundle import ModelStamp
 from app.cds import cards
 from app.cds.suggestions import SuggestionWriter
+from app.models import ModelStamp
+from app.site import Site
 from app.tasks.advice import Advice, OpenOrderSet
-from app.terminology.site import Site
 from tests.console.browsing import draft, override, panel, press, settle, visit
 from tests.console.stored import feed, feedback, ordered
 from tests.support.conformance import assert_valid_fhir

@@ -11,11 +11,11 @@ import pytest
 
 from app.errors import InvalidInput
 from app.fhir.files import find_files
+from app.site import Site
+from app.site.profile import read_profile
 from app.storage.loading import load_files
 from app.storage.reads import Snapshot
 from app.storage.schema import open_database
-from app.terminology.site import Site
-from app.terminology.site.profile import read_profile
 from app.timeline.events import Event, Kind
 from training.dataset import extraction
 from training.dataset.cohort import Timeline
@@ -113,8 +113,8 @@ import sys
 from pathlib import Path
 from distributed import LocalCluster
 from app.fhir.files import find_files
-from app.terminology.site import Site
-from app.terminology.site.profile import read_profile
+from app.site import Site
+from app.site.profile import read_profile
 from training.dataset import extraction
 from training.dataset.workers import dask_pool
 

@@ -2,8 +2,8 @@
 
 from random import Random
 
-from app.terminology.site import Site
-from app.terminology.site.profile import DataOrigin, SiteProfile
+from app.site import Site
+from app.site.profile import DataOrigin, SiteProfile
 from app.timeline.clock import ALWAYS, DAY, HOUR, YEAR
 from app.timeline.events import Event, Kind, in_known_order
 from training.dataset.cohort import Cohort, Subject

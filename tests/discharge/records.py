@@ -3,7 +3,7 @@
 import base64
 import json
 
-from app.fhir.intake import Intake
+from app.fhir.parsing import ParsedBatch
 from app.fhir.payloads import take_body
 from app.fhir.readers import read_events
 from app.fhir.record import Record
@@ -20,7 +20,7 @@ def attachment(data, content_type="text/plain"):
 
 
 def taken(resources, site):
-    intake = Intake(site)
+    intake = ParsedBatch(site)
     take_body(json.dumps(bundle(resources)).encode(), intake)
     return intake
 

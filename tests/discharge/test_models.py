@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.safety import Safety
-from app.state.encoded import Folded, fold
+from app.state.encoded import EncodedState, fold
 from app.tasks.discharge import DischargeTask, RiskOptions
 from app.tasks.discharge.model import DischargeModel
 from app.tasks.discharge.population import Population
@@ -17,7 +17,7 @@ from app.timeline.replay import count_known_before
 from tests.discharge.hospital import SITE, adult, cohort_of, infant
 from training.bundling import train_bundle
 from training.dataset.cohort import Timeline
-from training.measures.exhibits import Plot
+from training.metrics.exhibits import Plot
 from training.options import Options
 from training.tasks.discharge import TRAINERS
 from training.tasks.discharge.examples import patient_examples, round_the_clock
@@ -27,11 +27,11 @@ STORIES = {Population.ADULT: adult, Population.NICU: infant}
 
 
 def view(task, events, time, saved_at=()):
-    folded, start = Folded(), 0
+    folded, start = EncodedState(), 0
     for cut in (*sorted(saved_at), time):
         end = count_known_before(events, cut)
         folded, start = fold(folded, events[start:end], [task]), end
-    return PatientView("p", time, folded.chart, folded.chart, folded.memory)
+    return PatientView("p", time, folded.chart, folded.chart, folded.encoder_state)
 
 
 def risks(task, patients):
@@ -168,7 +168,9 @@ def test_memory_does_not_grow_with_the_stay(task, population):
             Event(t, result.kind, result.code, "x", at=t, concept=result.concept, value=30.0)
             for t in times
         ]
-        return len(fold(Folded(), [patient, admitted, *events], [task]).memory["discharge"])
+        return len(
+            fold(EncodedState(), [patient, admitted, *events], [task]).encoder_state["discharge"]
+        )
 
     assert size(300) == size(40) < 10_000
 

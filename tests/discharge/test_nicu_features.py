@@ -6,13 +6,13 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from app.site import Site
+from app.site.fields import SiteFile
+from app.site.profile import Maps, SiteProfile
 from app.tasks.discharge.nicu.features import nicu_features
 from app.tasks.discharge.nicu.inputs import NicuInputs
 from app.tasks.discharge.nicu.subpopulations import subpopulations_of
 from app.terminology.codes import standard_code
-from app.terminology.site import Site
-from app.terminology.site.fields import SiteFile
-from app.terminology.site.profile import Maps, SiteProfile
 from app.timeline.replay import Cursor
 from tests.discharge.records import events_of, note
 from tests.support.charts import Chart

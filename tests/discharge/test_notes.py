@@ -7,9 +7,9 @@ from pydantic import ValidationError
 
 from app.fhir.decoding import encode
 from app.fhir.note_values import extract_values
-from app.terminology.site import Site
-from app.terminology.site.nicu import NicuSettings
-from app.terminology.site.profile import SiteProfile
+from app.site import Site
+from app.site.nicu import NicuSettings
+from app.site.profile import SiteProfile
 from tests.discharge.hospital import SITE
 from tests.discharge.records import attachment, events_of, note, taken
 

@@ -7,9 +7,9 @@ from typer.testing import CliRunner
 from app.cli.monitor import monitor
 from app.cli.training import evaluate, train
 from app.timeline.events import Kind
-from training.measures.bootstrap import Bootstrap, margins_of, metrics_of
-from training.measures.exhibits import Evaluation, Table
-from training.measures.plots import line_plot
+from training.metrics.bootstrap import Bootstrap, margins_of, metrics_of
+from training.metrics.exhibits import Evaluation, Table
+from training.metrics.plots import line_plot
 from training.sources.simulator import simulate
 from training.tasks.registry import TRAINERS
 from training.tasks.trainer import NotEnoughData, Trained, folds_with_model

@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from app.bundle import STARTER, Bundle, locate
 from app.errors import InvalidInput
-from app.terminology.site import Site
+from app.models import STARTER, ModelBundle, locate
+from app.site import Site
 from training.dataset.extraction import extract
 from training.evaluation import findings
 from training.options import Options
@@ -48,7 +48,7 @@ def test_every_task_that_the_data_cannot_support_is_skipped(hospital, tmp_path):
 
 def test_a_site_too_small_for_the_baselines_is_told_so(hospital, tmp_path):
     cohort, tasks = extract(hospital, Site(), tmp_path / "meds"), ["medications", "orders", "nicu"]
-    design = findings.of_model(cohort, Bundle(locate(STARTER)), seed=0)
+    design = findings.of_model(cohort, ModelBundle(locate(STARTER)), seed=0)
     skipped = findings.evaluate(cohort, design, tasks, Options(), tmp_path).skipped
     assert all(skipped[task].startswith("the baselines cannot be fitted") for task in tasks)
 

@@ -4,19 +4,19 @@ from datetime import UTC, datetime
 
 import pytest
 
-from app.bundle import Bundle
+from app.models import ModelBundle
+from app.site import Site
 from app.storage import audit, cards
 from app.storage.cards import CONSOLE_USER
 from app.storage.loading import load_files
 from app.storage.schema import open_database
-from app.terminology.site import Site
 from app.timeline.clock import DAY, HOUR, MINUTE, to_datetime
 from app.timeline.events import Event, Kind
 from training.dataset.inputs import InputTally
 from training.dataset.people import Person
 from training.dataset.stays import PastStay
-from training.evaluation.monitoring import Monitor
-from training.evaluation.monitoring.review import review
+from training.monitoring import Monitor
+from training.monitoring.review import review
 from training.sources import fhir
 
 MONDAY_NOON = datetime(2024, 3, 4, 17, tzinfo=UTC).timestamp()
@@ -94,7 +94,7 @@ def ward(wardcast, other_hospital, tmp_path, monkeypatch):
     url = f"sqlite:///{tmp_path}/service.db"
     monkeypatch.setenv("WARDCAST_DATABASE_URL", url)
     with closing(open_database(url)) as database:
-        yield Ward(database, Bundle(tmp_path / "model"), tmp_path)
+        yield Ward(database, ModelBundle(tmp_path / "model"), tmp_path)
 
 
 def test_each_order_counts_once_against_a_ranking_shortly_before_it(ward):
@@ -186,7 +186,7 @@ def test_the_command_reports_cards_and_names_no_patient(wardcast, ward, tmp_path
         ward.show_card(str(number))
     ward.show_card("tried in the console", user=f"{CONSOLE_USER}1")
     ward.show_card("replayed", at=MONDAY_NOON - DAY)
-    outcomes = [cards.Outcome("0", "accepted", 0), cards.Outcome("1", "overridden", 0)]
+    outcomes = [cards.CardOutcome("0", "accepted", 0), cards.CardOutcome("1", "overridden", 0)]
     cards.store_outcomes(ward.database, outcomes)
     command = ("monitor", "--model", ward.bundle.folder, "--out", tmp_path / "out")
     output = wardcast(*command)

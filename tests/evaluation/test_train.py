@@ -4,9 +4,9 @@ import tempfile
 
 import pytest
 
-from app.bundle import Bundle
-from app.bundle.card import model_card
 from app.errors import InvalidInput
+from app.models import ModelBundle
+from app.models.card import model_card
 
 
 def contents(folder):
@@ -14,7 +14,7 @@ def contents(folder):
 
 
 def sources(bundle):
-    return {name: task.data.simulated for name, task in Bundle(bundle).manifest.tasks.items()}
+    return {name: task.data.simulated for name, task in ModelBundle(bundle).manifest.tasks.items()}
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_a_task_without_enough_data_is_skipped_with_its_reason(
     assert "discharge: 12 patients, and it needs 50" in output
     assert "Trained on simulated patients" in output
     assert sources(tmp_path) == {"medications": True}
-    assert "needs 50" in Bundle(tmp_path).why_missing("discharge")
+    assert "needs 50" in ModelBundle(tmp_path).why_missing("discharge")
 
 
 def test_when_nothing_can_be_trained_out_is_left_alone(wardcast, trainers, hospital, bundle):
@@ -56,14 +56,14 @@ def test_other_tasks_or_other_data_in_out_need_a_decision(
 
 
 def test_add_mixes_tasks_of_different_data(wardcast, other_hospital, bundle):
-    site = Bundle(bundle).manifest.site
+    site = ModelBundle(bundle).manifest.site
     output = wardcast("train", other_hospital, "--out", bundle, "--add", "--tasks", "Discharge,")
     assert "Replaced discharge" in output
     assert "Kept the earlier medications" in output
     assert "keeps its own site profile" in output
     assert sources(bundle) == {"medications": True, "discharge": False}
-    assert Bundle(bundle).manifest.site == site
-    assert "Its keepers" in model_card(Bundle(bundle)).credits
+    assert ModelBundle(bundle).manifest.site == site
+    assert "Its keepers" in model_card(ModelBundle(bundle)).credits
 
 
 def test_add_says_nothing_of_a_profile_that_is_the_same(wardcast, hospital, bundle):
@@ -82,7 +82,7 @@ def test_replace_discards_tasks_and_keeps_the_users_files(wardcast, other_hospit
 def test_a_model_that_cannot_be_retrained_is_kept(wardcast, trainers, hospital, bundle):
     trainers["discharge"].needs = 50
     assert "Kept the earlier discharge" in wardcast("train", hospital, "--out", bundle)
-    assert Bundle(bundle).has("discharge")
+    assert ModelBundle(bundle).has("discharge")
 
 
 def test_only_a_model_that_was_fine_tuned_claims_its_parents_data(
@@ -91,8 +91,8 @@ def test_only_a_model_that_was_fine_tuned_claims_its_parents_data(
     trainers["medications"].parent, trainers["discharge"].parent = "discharge", None
     output = wardcast("train", other_hospital, "--out", tmp_path / "tuned", "--from", bundle)
     assert "Trained afresh, with nothing taken from --from: discharge" in output
-    tasks = Bundle(tmp_path / "tuned").manifest.tasks
-    assert tasks["medications"].started_from == [Bundle(bundle).manifest.site.data]
+    tasks = ModelBundle(tmp_path / "tuned").manifest.tasks
+    assert tasks["medications"].started_from == [ModelBundle(bundle).manifest.site.data]
     assert tasks["discharge"].started_from == []
 
 
@@ -132,8 +132,8 @@ def test_outputs_inside_the_export_are_not_read_as_fhir(wardcast, hospital, tmp_
 def test_another_profile_does_not_hide_that_data_is_simulated(wardcast, hospital, tmp_path):
     (tmp_path / "site.toml").write_text('timezone = "Europe/Paris"')
     wardcast("train", hospital, "--out", tmp_path / "bundle", "--site", tmp_path / "site.toml")
-    assert Bundle(tmp_path / "bundle").stamp().simulated
-    assert Bundle(tmp_path / "bundle").manifest.site.timezone.key == "Europe/Paris"
+    assert ModelBundle(tmp_path / "bundle").stamp().simulated
+    assert ModelBundle(tmp_path / "bundle").manifest.site.timezone.key == "Europe/Paris"
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_a_folder_that_is_no_bundle_is_refused(wardcast, hospital):
 
 
 def test_the_card_has_nine_groups_and_shows_its_blanks(bundle):
-    card = model_card(Bundle(bundle))
+    card = model_card(ModelBundle(bundle))
     groups = [group.attributes for group in card.source_attributes]
     assert list(map(len, groups)) == [4, 4, 2, 4, 2, 4, 5, 4, 2]
     attributes = {each.key: each for group in groups for each in group}
@@ -168,13 +168,13 @@ def test_the_card_has_nine_groups_and_shows_its_blanks(bundle):
 
 
 def test_the_sites_answers_fill_the_card_and_outlive_retraining(wardcast, hospital, bundle):
-    answers, version = bundle / "site-answers.toml", Bundle(bundle).version
+    answers, version = bundle / "site-answers.toml", ModelBundle(bundle).version
     answers.write_text(answers.read_text().replace('funding = ""', 'funding = "Our own budget"'))
     wardcast("train", hospital, "--out", bundle)
-    card = model_card(Bundle(bundle))
+    card = model_card(ModelBundle(bundle))
     funding = card.source_attributes[0].attributes[1]
     assert (funding.text, funding.blank, funding.from_site) == ("Our own budget", False, True)
     assert card.version == version
     answers.write_text('fundng = "Our own budget"')
     with pytest.raises(InvalidInput, match="no attribute called fundng"):
-        model_card(Bundle(bundle))
+        model_card(ModelBundle(bundle))

@@ -2,11 +2,11 @@
 
 import json
 
-from app.fhir.intake import Intake
+from app.fhir.parsing import ParsedBatch
 from app.fhir.payloads import take_body
 from app.fhir.readers import read_events
 from app.fhir.record import Record
-from app.terminology.site import Site
+from app.site import Site
 from tests.support.conformance import assert_valid_fhir
 
 MRN = "http://hospital.example/mrn"
@@ -60,9 +60,9 @@ def ndjson(resources):
 
 def events_in(resources):
     """Read as the service would, with no store between."""
-    intake = Intake(Site())
-    take_body(ndjson(resources), intake)
-    return read_events(Record([entry.resource for entry in intake.entries], intake.site))
+    parsed = ParsedBatch(Site())
+    take_body(ndjson(resources), parsed)
+    return read_events(Record([entry.resource for entry in parsed.entries], parsed.site))
 
 
 def with_mrn(chart):

@@ -5,9 +5,9 @@ from collections import deque
 
 import pytest
 
+from app.site import Site
+from app.site.profile import read_profile
 from app.tasks.medications import MedicationsTask
-from app.terminology.site import Site
-from app.terminology.site.profile import read_profile
 from app.timeline.clock import to_datetime
 from tests.support.rankings import offline_rankings
 from training.bundling import train_bundle

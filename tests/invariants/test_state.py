@@ -6,24 +6,24 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from app.fhir.intake import Intake
+from app.fhir.parsing import ParsedBatch
 from app.fhir.payloads import take_body
-from app.service.questions import to_json
-from app.state.states import Work, view_of
-from app.timeline.moment import Moment
+from app.serving.requests import to_json
+from app.state.states import CacheOutcome, view_of
+from app.timeline.as_of import AsOf
 from tests.invariants.stories import HOURS, Story
 from tests.support.answers import all_answers, assert_same_answers
 from tests.support.charts import Chart, bundle
 
 
 def refresh(service, chart, at=None, supplied=()):
-    intake = Intake(service.service.engine.site)
-    take_body(to_json(bundle(supplied)), intake)
-    moment = Moment(time.time(), at and datetime.fromisoformat(at).timestamp())
-    return service.service.engine.states.refresh(chart.id, moment, intake.entries)
+    parsed = ParsedBatch(service.service.engine.site)
+    take_body(to_json(bundle(supplied)), parsed)
+    moment = AsOf(time.time(), at and datetime.fromisoformat(at).timestamp())
+    return service.service.engine.states.refresh(chart.id, moment, parsed.entries)
 
 
-def cached_head(service, chart):
+def cached_state(service, chart):
     return service.service.engine.states.current([chart.id])[chart.id]
 
 
@@ -40,29 +40,30 @@ def long_stay(service):
 
 
 @pytest.mark.parametrize(
-    ("hours_late", "work"), [(0, Work.CAUGHT_UP), (20, Work.CAUGHT_UP), (200, Work.REBUILT)]
+    ("hours_late", "outcome"),
+    [(0, CacheOutcome.CAUGHT_UP), (20, CacheOutcome.CAUGHT_UP), (200, CacheOutcome.REBUILT)],
 )
-def test_a_late_result_is_folded_in_from_the_checkpoint(service, long_stay, hours_late, work):
+def test_a_late_result_is_folded_in_from_the_checkpoint(service, long_stay, hours_late, outcome):
     service.feed(long_stay.creatinine(2.4, 720 - hours_late))
-    head, done = refresh(service, long_stay)
-    assert done is work
-    assert head.folded.chart.findings["creatinine"][-1].value == 2.4
+    state, done = refresh(service, long_stay)
+    assert done is outcome
+    assert state.encoded.chart.findings["creatinine"][-1].value == 2.4
 
 
 def test_stopping_an_old_order_needs_no_rebuild(service, long_stay):
     order = long_stay.orders[-6]
     service.feed(order | {"status": "stopped", "meta": {"lastUpdated": long_stay.time(720)}})
-    head, work = refresh(service, long_stay)
-    assert work is Work.CAUGHT_UP
+    state, outcome = refresh(service, long_stay)
+    assert outcome is CacheOutcome.CAUGHT_UP
     assert f"MedicationRequest/{order['id']}" not in [
-        active.source for active in head.folded.chart.active_orders()
+        active.source for active in state.encoded.chart.active_orders()
     ]
 
 
 def test_sending_the_patient_again_with_a_new_stamp_needs_no_rebuild(service, long_stay):
     meta = {"meta": {"lastUpdated": long_stay.time(720)}}
     service.feed(long_stay.patient | meta, long_stay.stay | meta)
-    assert refresh(service, long_stay)[1] is Work.CAUGHT_UP
+    assert refresh(service, long_stay)[1] is CacheOutcome.CAUGHT_UP
 
 
 def test_state_does_not_grow_with_the_history(service):
@@ -80,12 +81,15 @@ def test_state_does_not_grow_with_the_history(service):
 
 
 def test_a_past_time_and_a_prefetch_leave_the_cached_state_alone(service, long_stay):
-    before = cached_head(service, long_stay)
+    before = cached_state(service, long_stay)
     refresh(service, long_stay, at=long_stay.time(715))
     refresh(service, long_stay, at=long_stay.time(100))
-    head, work = refresh(service, long_stay, supplied=[long_stay.creatinine(9.0, 720)])
-    assert (work, head.folded.chart.findings["creatinine"][-1].value) == (Work.CAUGHT_UP, 9.0)
-    assert cached_head(service, long_stay) == before
+    state, outcome = refresh(service, long_stay, supplied=[long_stay.creatinine(9.0, 720)])
+    assert (outcome, state.encoded.chart.findings["creatinine"][-1].value) == (
+        CacheOutcome.CAUGHT_UP,
+        9.0,
+    )
+    assert cached_state(service, long_stay) == before
 
 
 def test_a_scheduled_stop_takes_effect_without_a_write(service, chart):
@@ -94,12 +98,12 @@ def test_a_scheduled_stop_takes_effect_without_a_write(service, chart):
     states, now = service.service.engine.states, time.time()
 
     def active_at(moment):
-        head, _ = states.refresh(chart.id, moment)
-        return list(view_of(chart.id, head, moment, ()).on_hand.orders)
+        state, _ = states.refresh(chart.id, moment)
+        return list(view_of(chart.id, state, moment, ()).safety_chart.orders)
 
-    assert active_at(Moment(now)) == ["furosemide|oral"]
-    tomorrow = Moment(now + 86400)
-    assert not cached_head(service, chart).holds_at(tomorrow.cutoff)
+    assert active_at(AsOf(now)) == ["furosemide|oral"]
+    tomorrow = AsOf(now + 86400)
+    assert not cached_state(service, chart).holds_at(tomorrow.cutoff)
     assert active_at(tomorrow) == []
 
 
@@ -108,14 +112,16 @@ def test_a_fact_counts_from_five_minutes_before_its_stamp(service, chart):
     chart.potassium(4.2, 48 + 7 / 60)
     service.feed(chart)
     assert [event["value"] for event in service.events(chart, "result")] == [4.1]
-    assert [e.value for e in refresh(service, chart)[0].folded.chart.findings["potassium"]] == [4.1]
+    assert [e.value for e in refresh(service, chart)[0].encoded.chart.findings["potassium"]] == [
+        4.1
+    ]
 
 
 def test_a_fact_known_at_the_very_time_asked_about_does_not_count(service, chart):
     chart.potassium(4.1, 5)
     service.feed(chart)
-    assert "potassium" not in refresh(service, chart, at=chart.time(5))[0].folded.chart.findings
-    assert "potassium" in refresh(service, chart, at=chart.time(5.001))[0].folded.chart.findings
+    assert "potassium" not in refresh(service, chart, at=chart.time(5))[0].encoded.chart.findings
+    assert "potassium" in refresh(service, chart, at=chart.time(5.001))[0].encoded.chart.findings
 
 
 def test_damaged_state_is_rebuilt(service, chart):
@@ -143,5 +149,5 @@ def test_an_answer_does_not_depend_on_who_shares_its_batch(service):
 def test_a_prefetch_leaves_the_stored_record_cached_for_the_next_call(service, chart):
     service.feed(chart)
     supplied = [chart.creatinine(9.0)]
-    assert refresh(service, chart, supplied=supplied)[1] is Work.CAUGHT_UP
-    assert "creatinine" not in cached_head(service, chart).folded.chart.findings
+    assert refresh(service, chart, supplied=supplied)[1] is CacheOutcome.CAUGHT_UP
+    assert "creatinine" not in cached_state(service, chart).encoded.chart.findings

@@ -7,10 +7,10 @@ import shlex
 import pytest
 from typer.main import get_command
 
-from app.cds.needs import NEEDS
+from app.cds.queries import PREFETCH_QUERIES
 from app.cli.main import cli
 from app.settings import Settings
-from app.terminology.site.profile import SiteProfile
+from app.site.profile import SiteProfile
 from tests.support.charts import Chart
 from tests.support.commands import ROOT, running_demo, shell
 
@@ -126,4 +126,6 @@ def test_every_setting_and_prefetch_query_is_documented():
     assert [
         name for name in Settings.model_fields if f"`{name.upper()}`" not in configuration
     ] == []
-    assert [need.key for need in NEEDS if f"| `{need.key}` | `{need.template}` |" not in ehr] == []
+    assert [
+        need.key for need in PREFETCH_QUERIES if f"| `{need.key}` | `{need.template}` |" not in ehr
+    ] == []

@@ -4,7 +4,7 @@ import pytest
 from app.timeline.events import Event, Kind, in_known_order
 from tests.medications.ward import FLUSH, SITE, admission, at, cohort_of, discharge, order
 from training.dataset.cohort import Timeline
-from training.measures.bootstrap import Bootstrap
+from training.metrics.bootstrap import Bootstrap
 from training.tasks.medications.counting import Frequency, OwnHistory
 from training.tasks.medications.order_events import order_events
 from training.tasks.medications.scoring import Marker

@@ -85,8 +85,8 @@ def test_an_allergy_withholds_the_drug_and_the_ranking_is_still_full(task):
 
 
 def test_an_allergy_that_is_only_on_hand_counts(task):
-    on_hand = view(task, [*FIRST_DAY, PENICILLIN_ALLERGY], 16).chart
-    (answer,) = task.rank([replace(view(task, FIRST_DAY, 16), on_hand=on_hand)], [99])
+    safety_chart = view(task, [*FIRST_DAY, PENICILLIN_ALLERGY], 16).chart
+    (answer,) = task.rank([replace(view(task, FIRST_DAY, 16), safety_chart=safety_chart)], [99])
     assert "amoxicillin|oral" not in chances(answer)
 
 
@@ -97,7 +97,7 @@ def test_unrecognised_orders_and_missing_allergies_are_named(task):
 
 
 def test_a_stay_that_is_only_on_hand_is_answered_and_the_gaps_named(task):
-    patient = replace(view(task, admission(), 1), chart=Chart(), memory={})
+    patient = replace(view(task, admission(), 1), chart=Chart(), encoder_state={})
     (answer,) = task.rank([patient], [10])
     assert len(answer.medications) == 10
     assert "Ranked without the patient's age, sex, time of arrival." in answer.caveats

@@ -14,7 +14,7 @@ from tests.medications import ward
 from tests.medications.ward import POTASSIUM, order, potassium
 from tests.support.rankings import offline_rankings
 from training.dataset.cohort import Timeline
-from training.fitting import seeded
+from training.modeling import seeded
 from training.options import Options
 from training.tasks.medications import TRAINERS, feed, model
 from training.tasks.medications.graphs import Calibration, write_model

@@ -8,9 +8,9 @@ import random
 from itertools import count
 
 from app.safety import Safety
+from app.site import Site
 from app.tasks.medications import MedicationsTask
 from app.tasks.task import PatientView
-from app.terminology.site import Site
 from app.timeline.clock import ALWAYS, HOUR, MINUTE, YEAR
 from app.timeline.events import Event, Kind, in_known_order
 from app.timeline.replay import Cursor

@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
-from app.terminology.site import Site
-from app.terminology.site.profile import read_profile
+from app.site import Site
+from app.site.profile import read_profile
 from tests.orders.hospital import without_catalogue
 from tests.support.service import Running
 from training.bundling import train_bundle

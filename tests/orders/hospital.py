@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from app.safety import Safety
+from app.site import Site
+from app.site.fields import SiteFile
+from app.site.order_sets import OrderSetSettings
+from app.site.profile import SiteProfile
 from app.tasks.orders import OrdersTask
 from app.tasks.task import PatientView
-from app.terminology.site import Site
-from app.terminology.site.fields import SiteFile
-from app.terminology.site.order_sets import OrderSetSettings
-from app.terminology.site.profile import SiteProfile
 from app.timeline.clock import HOUR
 from app.timeline.events import Event, Kind
 from app.timeline.replay import Cursor

@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 from scipy.stats import fisher_exact
 
 from app.errors import InvalidInput
+from app.site import Site
 from app.tasks.orders.associations import Associations, Query
 from app.tasks.orders.associations.counts import WINDOWS
-from app.tasks.orders.associations.statistics import Tables
+from app.tasks.orders.associations.statistics import ContingencyTables
 from app.tasks.orders.evidence import Evidence
-from app.terminology.site import Site
 from app.timeline.clock import DAY
 from app.timeline.events import Kind, in_known_order
 from tests.orders.hospital import drug, event, lab
-from training.measures.bootstrap import Bootstrap
+from training.metrics.bootstrap import Bootstrap
 from training.tasks.orders.association_evaluation import guideline_figures
 from training.tasks.orders.associations import index_of, pairs_of
 from training.tasks.orders.guidelines import compare, read_guidelines
@@ -51,7 +51,7 @@ def counts():
 
 
 def test_the_papers_troponin_row():
-    table = Tables(*np.array([[309.0], [124], [2239], [12957]]))
+    table = ContingencyTables(*np.array([[309.0], [124], [2239], [12957]]))
     assert table.ppv[0] == pytest.approx(0.714, abs=5e-4)
     assert table.odds_ratio[0] == pytest.approx(14.4, abs=0.05)
     assert table.relative_risk[0] == pytest.approx(4.84, abs=0.005)
@@ -60,7 +60,7 @@ def test_the_papers_troponin_row():
 
 @given(st.lists(st.integers(0, 300), min_size=4, max_size=4))
 def test_fishers_p_agrees_with_scipy(cells):
-    p = math.exp(Tables(*np.array(cells, float)[:, None]).log_p(FIRST)[0])
+    p = math.exp(ContingencyTables(*np.array(cells, float)[:, None]).log_p(FIRST)[0])
     assert p == pytest.approx(fisher_exact([cells[:2], cells[2:]]).pvalue, rel=1e-6, abs=0)
 
 

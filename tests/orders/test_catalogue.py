@@ -4,14 +4,14 @@ import pytest
 from fhir.resources.R4B.plandefinition import PlanDefinition
 
 from app.errors import InvalidInput
-from app.fhir.catalogue import Item, Member, OrderSet, read_catalogue
-from app.fhir.catalogue.proposals import plan_definition
 from app.fhir.readers.orders import category_of
+from app.order_sets import Member, Orderable, OrderSet, read_catalogue
+from app.order_sets.proposals import plan_definition
+from app.site import Site
+from app.site.profile import read_profile
 from app.tasks.orders.learned_sets import aligned
 from app.terminology.codes import Coded
 from app.terminology.drugs.codes import RXNORM
-from app.terminology.site import Site
-from app.terminology.site.profile import read_profile
 from tests.orders.hospital import HEADER, site_with
 
 CHEST_PAIN = HEADER + (
@@ -195,12 +195,12 @@ def test_a_proposal_is_valid_fhir_and_reads_back():
     lexicon = Site().lexicon
     codes = ["piperacillin+tazobactam|injection", "sodium chloride|flush", "ward mix|unknown"]
     members = [
-        *(Item.of(lexicon.describe(code)) for code in codes),
-        Item("order:ct", "Discharge planning CT", "imaging"),
-        Item("loinc:6598-7", "Troponin T", "lab"),
-        Item("snomed:58000006x", "Walk", "procedure"),
-        Item("text:cardiology", "Cardiology", "consult"),
-        Item("concept:dialysis", "Low salt", "diet"),
+        *(Orderable.of(lexicon.describe(code)) for code in codes),
+        Orderable("order:ct", "Discharge planning CT", "imaging"),
+        Orderable("loinc:6598-7", "Troponin T", "lab"),
+        Orderable("snomed:58000006x", "Walk", "procedure"),
+        Orderable("text:cardiology", "Cardiology", "consult"),
+        Orderable("concept:dialysis", "Low salt", "diet"),
     ]
     proposed = OrderSet("discovered-1", "A <b>set</b>", tuple(map(Member, members)), "discovered")
     resource = plan_definition(proposed, "For review.", {}, lexicon)
@@ -211,10 +211,10 @@ def test_a_proposal_is_valid_fhir_and_reads_back():
 
 def test_a_name_alone_stands_for_the_one_order_it_can_mean():
     known = [
-        Item("order:cxr", "Chest X-ray", "imaging"),
-        Item("aspirin|oral", "Aspirin (oral)", "medication"),
-        Item("morphine|oral", "Morphine (oral)", "medication"),
-        Item("morphine|injection", "Morphine (injection)", "medication"),
+        Orderable("order:cxr", "Chest X-ray", "imaging"),
+        Orderable("aspirin|oral", "Aspirin (oral)", "medication"),
+        Orderable("morphine|oral", "Morphine (oral)", "medication"),
+        Orderable("morphine|injection", "Morphine (injection)", "medication"),
     ]
     rows = "s,,imaging,,,chest x-ray,,\ns,,medication,,,aspirin,,\ns,,medication,,,morphine,,\n"
     (found,) = aligned(read(HEADER + rows), known)

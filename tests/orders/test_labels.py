@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from app.fhir.catalogue import Item, Member, OrderSet
+from app.order_sets import Member, Orderable, OrderSet
 from app.timeline.events import Kind
 from tests.orders.hospital import START, drug, event, lab
-from training.measures.bootstrap import Bootstrap
+from training.metrics.bootstrap import Bootstrap
 from training.tasks.orders.measuring import MatchedRecall, auroc, average_precision
 from training.tasks.orders.moments import Ordering
 from training.tasks.orders.set_use import SetUse
@@ -17,7 +17,7 @@ ADMITTED = event(0, Kind.ENCOUNTER_START, "inpatient")
 
 
 def order_set(name, codes, **fields):
-    return OrderSet(name, name, tuple(Member(Item(c, c, "lab")) for c in codes), **fields)
+    return OrderSet(name, name, tuple(Member(Orderable(c, c, "lab")) for c in codes), **fields)
 
 
 def test_events_last_ten_minutes_and_labels_a_day():

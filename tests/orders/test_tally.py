@@ -5,17 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.fhir.catalogue import Item
+from app.order_sets import Orderable
+from app.site import Site
+from app.tasks.orders.encoder import WindowedCounts, of_latest_tokens, unpack
 from app.tasks.orders.features import CHANNELS, Featurizer
-from app.tasks.orders.tally import Tally, of_latest_tokens, unpack
-from app.tasks.orders.tokens import Tokenizer, Vocabulary, with_ancestors
-from app.terminology.site import Site
+from app.tasks.orders.tokens import OrdersVocabulary, Tokenizer, with_ancestors
 from app.timeline.chart import Chart
 from app.timeline.clock import DAY, HOUR
 from tests.orders.hospital import START, lab
 
 TOKENIZER = Tokenizer(
-    Vocabulary([Item(code, code, "lab") for code in "abc"], [], ["adults"]), Site().lexicon
+    OrdersVocabulary([Orderable(code, code, "lab") for code in "abc"], [], ["adults"]),
+    Site().lexicon,
 )
 FEATURES = Featurizer(TOKENIZER, ZoneInfo("UTC"))
 _STEPS = st.lists(
@@ -25,11 +26,11 @@ _STEPS = st.lists(
 
 
 def folded(events, saves=()):
-    tally = Tally(TOKENIZER)
+    tally = WindowedCounts(TOKENIZER)
     for number, order in enumerate(events):
         tally.observe(order.known_at, [order], Chart())
         if number in saves:
-            tally = Tally(TOKENIZER, tally.save())
+            tally = WindowedCounts(TOKENIZER, tally.save())
     return tally.save()
 
 

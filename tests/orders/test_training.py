@@ -6,13 +6,13 @@ import pytest
 import torch
 from msgspec.structs import replace as changed
 
-from app.bundle.sessions import Session
 from app.cli.order_sets import export_order_sets
 from app.errors import InvalidInput
-from app.fhir.catalogue import read_catalogue
+from app.models.sessions import OnnxSession
+from app.order_sets import read_catalogue
 from app.tasks.orders.features import network_inputs
 from app.tasks.orders.learned_sets import read_learned_sets
-from app.tasks.orders.networks import Networks, read_vocabulary
+from app.tasks.orders.networks import OrdersModels, read_vocabulary
 from app.timeline.events import in_known_order
 from tests.orders.hospital import site_with, without_catalogue
 from training.bundling import train_bundle
@@ -115,7 +115,7 @@ def test_served_equals_trained_at_any_batch_size(problem, trained):
     rows = problem.rows[:96]
     expected = torch.sigmoid(torch.tensor(logits_of(network, problem, rows))).numpy()
     ensemble = Ensemble([network], torch.ones(problem.orders), torch.zeros(problem.orders))
-    session = Session(graph_of(ensemble, [problem.inputs(rows[:3]), problem.inputs(rows[5:6])]))
+    session = OnnxSession(graph_of(ensemble, [problem.inputs(rows[:3]), problem.inputs(rows[5:6])]))
     for size in (1, 7, 96):
         batches = (problem.inputs(rows[at : at + size]) for at in range(0, len(rows), size))
         served = [session.run({k: v.numpy() for k, v in batch.items()})[0] for batch in batches]
@@ -124,7 +124,7 @@ def test_served_equals_trained_at_any_batch_size(problem, trained):
 
 def test_serving_builds_the_features_that_training_did(patients, trained):
     site = patients[1].site
-    networks = Networks(trained, site)
+    networks = OrdersModels(trained, site)
     vocabulary = networks.by_task["orders"].vocabulary
     maker, session = ExampleMaker(vocabulary, site, None), trained.session("orders/network.onnx")
     for timeline in list(patients[1])[:5]:
@@ -138,7 +138,7 @@ def test_serving_builds_the_features_that_training_did(patients, trained):
 
 @pytest.mark.parametrize("task", ["orders", "order-sets"])
 def test_a_planted_future_fact_changes_no_earlier_prediction(patients, trained, task):
-    networks = Networks(trained, patients[1].site)
+    networks = OrdersModels(trained, patients[1].site)
     timeline = max(patients[1], key=lambda t: len(t.events))
     events = Ordering(timeline.events).events
     times = [event.time for event in events[:4]]

@@ -7,8 +7,8 @@ from string import ascii_lowercase
 import pytest
 
 from app.errors import Unavailable
-from app.service import batching
-from app.service.workers import Workers
+from app.serving import batching
+from app.serving.workers import WorkerPool
 from app.storage import audit
 from tests.production.calls import admit, assert_unavailable, creatinine_of, feed, risk
 
@@ -62,7 +62,7 @@ def test_questions_past_the_queue_are_shed_at_once(start_service, chart, monkeyp
 
 
 def test_pool_sheds_past_its_backlog_and_drops_work_that_is_too_late(cleanup):
-    pool, gate, ran = cleanup(Workers("test", 1, 2, check=lambda: None)), threading.Event(), []
+    pool, gate, ran = cleanup(WorkerPool("test", 1, 2, check=lambda: None)), threading.Event(), []
     pool.submit(lambda: gate.wait(30))
     with pytest.raises(Unavailable, match="in time"):
         asyncio.run(pool.run(lambda: ran.append("late"), seconds=0.01))

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from app.errors import Unavailable
-from app.storage import pulse
+from app.storage import health
 from app.storage.schema import open_database
 from benchmarks.servers.processes import eventually, program
 from tests.production.calls import (
@@ -83,7 +83,7 @@ def test_connections_that_hang_for_good_are_left(
     running, postgres, database_name, chart, monkeypatch
 ):
     """As after a failover behind a proxy: new connections work, and the old ones never answer."""
-    monkeypatch.setattr(pulse, "_GIVE_UP_SECONDS", 3)
+    monkeypatch.setattr(health, "_GIVE_UP_SECONDS", 3)
     sessions = postgres.run(f"SELECT pid FROM pg_stat_activity WHERE datname = '{database_name}'")
     with ExitStack() as frozen:
         for (pid,) in sessions:

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from app.service.audit_log import audit_entries
+from app.queries.audit import audit_entries
 from app.state.states import cache_keys
 from app.storage import audit, erasure, retention
 from app.storage.audit import AuditRow

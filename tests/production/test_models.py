@@ -6,9 +6,9 @@ import weakref
 import onnxruntime
 import pytest
 
-from app.bundle import checksum
 from app.errors import InvalidInput, Unavailable
-from app.service import models, upkeep
+from app.models import checksum
+from app.serving import maintenance, model_manager
 from benchmarks.servers.bundles import another_version
 from benchmarks.servers.processes import eventually
 from tests.production.calls import admit, creatinine_of, metric, readiness, risk, state_keys
@@ -141,7 +141,7 @@ def test_new_site_profile_with_the_same_weights_reaches_every_replica(start_serv
 
 
 def test_replica_that_cannot_read_a_bundle_yet_tries_again(start_service, tmp_path, monkeypatch):
-    monkeypatch.setattr(models, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(model_manager, "_RETRY_SECONDS", 0)
     first, wanted = start_service(), another_version(tmp_path / "next")
     swap(first, tmp_path / "next").raise_for_status()
     (tmp_path / "next").rename(tmp_path / "on-its-way")
@@ -157,7 +157,7 @@ def test_inpatients_are_warmed_after_a_swap(
 ):
     running = start_service(redis_url=redis.url)
     admit(running.http, chart)
-    failures, inpatients = [Unavailable("down")] * hiccups, upkeep.inpatients
+    failures, inpatients = [Unavailable("down")] * hiccups, maintenance.inpatients
     first = running.service.engine
 
     def failing_at_first(database, engine, *arguments, **options):
@@ -165,7 +165,7 @@ def test_inpatients_are_warmed_after_a_swap(
             raise failures.pop()
         return inpatients(database, engine, *arguments, **options)
 
-    monkeypatch.setattr(upkeep, "inpatients", failing_at_first)
+    monkeypatch.setattr(maintenance, "inpatients", failing_at_first)
     another_version(tmp_path / "next")
     swap(running, tmp_path / "next").raise_for_status()
     eventually(lambda: len(state_keys(redis, chart.id)) == 4)

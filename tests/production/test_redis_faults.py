@@ -119,7 +119,7 @@ def test_cluster_outlives_the_node_in_its_url(redis_installed, tmp_path, cleanup
     charts = [Chart(f"spread-{number}") for number in range(9)]
     for chart in charts:
         admit(http, chart)
-    eventually(lambda: all(node.client.keys("*:head") for node in (*primaries, spare)))
+    eventually(lambda: all(node.client.keys("*:state") for node in (*primaries, spare)))
 
     primaries[0].kill()
     for chart in charts:
@@ -130,7 +130,7 @@ def test_cluster_outlives_the_node_in_its_url(redis_installed, tmp_path, cleanup
     for chart in charts:
         assert creatinine_of(http, chart) == 2.5
         http.delete(f"/patients/{chart.id}").raise_for_status()
-    eventually(lambda: not any(node.client.keys("*:head") for node in (*primaries[1:], spare)))
+    eventually(lambda: not any(node.client.keys("*:state") for node in (*primaries[1:], spare)))
 
 
 @pytest.mark.parametrize("url", ["hunter2", "redis://:hunter2@127.0.0.1:port"])

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from app.bundle import STARTER, Bundle, locate
+from app.models import STARTER, ModelBundle, locate
 from app.safety import Flag
+from app.site import Site
+from app.site.profile import read_profile
 from app.tasks.renal.risk import RiskModel
-from app.terminology.site import Site
-from app.terminology.site.profile import read_profile
 from app.timeline.clock import ALWAYS, DAY, HOUR, YEAR
 from app.timeline.events import Event, Kind, in_known_order
 from benchmarks.renal_planted import planted_for
@@ -137,7 +137,7 @@ def test_the_starter_recovers_the_planted_risk_in_new_simulated_patients(tmp_pat
     simulate(tmp_path / "fhir", patients, seed)
     site = Site(read_profile(tmp_path / "fhir/site.toml"))
     admissions = admissions_of(extract(tmp_path / "fhir", site, tmp_path / "meds"))
-    model = RiskModel(Bundle(locate(STARTER)))
+    model = RiskModel(ModelBundle(locate(STARTER)))
     predicted = model.probabilities(model.inputs.matrix([a.features for a in admissions]))[:, 0]
     planted = planted_for(admissions, planted_risks(patients, seed))
     assert np.corrcoef(predicted, planted)[0, 1] > 0.7

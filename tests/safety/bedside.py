@@ -9,7 +9,7 @@ from app.fhir.readers.medications import order_event
 from app.fhir.record import Known, Record
 from app.safety import DrugIndex, Safety, active_orders
 from app.safety.kidney import kidney_of
-from app.terminology.site import Site
+from app.site import Site
 from app.timeline.clock import HOUR
 from app.timeline.replay import Cursor, count_known_before
 from tests.support.charts import Chart

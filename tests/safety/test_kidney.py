@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from app.safety import clearance
 from app.safety.gaps import Gap
-from app.safety.kidney import Measure
+from app.safety.kidney import KidneyMeasure
 from tests.safety.bedside import Bedside, adult, dialyse, outcome, verdict, with_egfr
 from tests.support.charts import LOINC
 
@@ -22,7 +22,7 @@ GABAPENTIN = ("gabapentin", 600, "TID")
 )
 def test_worked_cases(sex, age, kg, creatinine, egfr, crcl):
     kidney = Bedside(adult(creatinine, age=age, sex=sex, kg=kg)).kidney
-    assert (kidney.egfr.value, kidney.reading(Measure.CRCL).value) == (egfr, crcl)
+    assert (kidney.egfr.value, kidney.reading(KidneyMeasure.CRCL).value) == (egfr, crcl)
     assert kidney.doubts == []
 
 
@@ -46,9 +46,9 @@ def test_obesity_uses_adjusted_weight_except_where_the_label_wants_actual():
     chart.result("8302-2", 177.8, "cm")
     kidney = Bedside(chart).kidney
     # Ideal is 73 kg, so adjusted is 73 + 0.4 x 50; the surface is 2.465 m2.
-    assert kidney.reading(Measure.CRCL).value == 93.0
-    assert kidney.reading(Measure.CRCL_ACTUAL_WEIGHT).value == 123.0
-    assert kidney.reading(Measure.CRCL_PER_SURFACE).value == 65.3
+    assert kidney.reading(KidneyMeasure.CRCL).value == 93.0
+    assert kidney.reading(KidneyMeasure.CRCL_ACTUAL_WEIGHT).value == 123.0
+    assert kidney.reading(KidneyMeasure.CRCL_PER_SURFACE).value == 65.3
 
 
 @pytest.mark.parametrize(("days", "expected"), [(360, "pass"), (370, Gap.NO_WEIGHT)])
@@ -195,7 +195,7 @@ def test_missing_demographics_can_flag_but_not_pass(field, gap):
 def test_without_a_sex_the_clearance_is_only_an_upper_bound():
     chart = adult()
     del chart.patient["gender"]
-    assert str(Bedside(chart).kidney.reading(Measure.CRCL)) == "CrCl <22.6"
+    assert str(Bedside(chart).kidney.reading(KidneyMeasure.CRCL)) == "CrCl <22.6"
 
 
 def test_orders_for_a_test_do_not_push_out_its_results():

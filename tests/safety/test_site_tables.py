@@ -7,8 +7,8 @@ import pytest
 from app.errors import InvalidInput
 from app.safety import Safety
 from app.safety.packs import built_in_pack
-from app.terminology.site import Site
-from app.terminology.site.profile import SiteProfile, read_profile
+from app.site import Site
+from app.site.profile import SiteProfile, read_profile
 from tests.safety.bedside import SITE, Bedside, adult, outcome, verdict, with_egfr
 
 HEADER = built_in_pack("us").text.splitlines()[0].split(",")

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from app.terminology.site import Site
-from app.terminology.site.profile import read_profile
+from app.site import Site
+from app.site.profile import read_profile
 from app.timeline.events import Kind
 from training.dataset.extraction import extract
 from training.sources.simulator import planted_risks, planted_sets, simulate

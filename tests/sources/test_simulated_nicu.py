@@ -5,8 +5,8 @@ from random import Random
 
 import pytest
 
-from app.terminology.site import Site
-from app.terminology.site.profile import read_profile
+from app.site import Site
+from app.site.profile import read_profile
 from app.timeline.coding import Coding
 from training.sources.simulator import current_ward, simulate, ward_profile
 from training.sources.simulator.nicu.course import draw_stay

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from starlette.testclient import TestClient
 
 from app.api.application import create_app
-from app.service.service import Service
+from app.serving.service import Service
 from app.settings import read_settings
 from app.storage.keys import create_key, list_keys
 from app.storage.scopes import Scope

@@ -1,10 +1,10 @@
 import pytest
 
 from app.errors import InvalidInput
+from app.site import Site
+from app.site.profile import SiteProfile
 from app.terminology.drugs import Lexicon
 from app.terminology.drugs.codes import NDC
-from app.terminology.site import Site
-from app.terminology.site.profile import SiteProfile
 from app.timeline.coding import Coding
 
 HEADER = "system,code,name,ingredients,route\n"

@@ -1,8 +1,8 @@
 import pytest
 
 from app.errors import InvalidInput
-from app.terminology.site import Site
-from app.terminology.site.profile import SiteProfile, read_profile
+from app.site import Site
+from app.site.profile import SiteProfile, read_profile
 from app.timeline.coding import Coding
 from tests.support.charts import LOINC
 

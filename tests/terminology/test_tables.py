@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from app.csv_tables import read_table, read_text, write_table
 from app.errors import InvalidInput
-from app.terminology.tables import read_table, read_text, write_table
 
 
 def read(text):

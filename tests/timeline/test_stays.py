@@ -5,7 +5,7 @@ import time
 import pytest
 
 from app.state.states import view_of
-from app.timeline.moment import Moment
+from app.timeline.as_of import AsOf
 from tests.support.charts import Chart
 
 
@@ -16,7 +16,7 @@ def outpatient():
 
 def view(service, chart, hour=None):
     service.feed(chart)
-    moment = Moment(time.time(), None if hour is None else at(chart, hour))
+    moment = AsOf(time.time(), None if hour is None else at(chart, hour))
     head, _ = service.service.engine.states.refresh(chart.id, moment)
     return view_of(chart.id, head, moment, ())
 
@@ -57,7 +57,7 @@ def test_discharge_ends_the_parts_and_orders_that_were_left_open(service, chart)
     assert view(service, chart, 19).why_not_in_hospital is None
     patient = view(service, chart)
     assert patient.why_not_in_hospital == "The patient has been discharged."
-    assert patient.on_hand.orders == {}
+    assert patient.safety_chart.orders == {}
 
 
 def test_an_old_visit_left_in_progress_gives_way_to_the_next(service, outpatient):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from app.terminology.site import Site
+from app.site import Site
 from app.timeline.events import Event
 from app.timeline.replay import count_known_before
 from training.dataset.shards import read_shard

@@ -23,12 +23,12 @@ from app.fhir.readers import read_events
 from app.fhir.record import Record
 from app.fingerprint import READING, code_fingerprint
 from app.progress import track
+from app.site import Site
 from app.storage.database import Database
 from app.storage.identity import patient_key
 from app.storage.reads import Snapshot, list_patients
 from app.storage.schema import open_database
 from app.storage.tables import aliases, resources
-from app.terminology.site import Site
 from app.timeline.clock import UNDATED
 from app.timeline.events import Event, Kind
 from training.dataset.cohort import SUBJECTS, Cohort, Subject

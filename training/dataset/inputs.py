@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from app.bundle.manifest import InputProfile, ValueBands
+from app.models.manifest import InputProfile, ValueBands
 from app.timeline.clock import DAY
 from app.timeline.events import Event, Kind
 from app.timeline.replay import count_known_before

@@ -7,7 +7,7 @@ ids of the facts that came next. It cannot be worked out from an id, only from t
 import hashlib
 from collections.abc import Iterator
 
-from app.bundle import Bundle
+from app.models import ModelBundle
 from app.timeline.events import Event, Kind
 from training.dataset.cohort import Cohort, Timeline
 
@@ -51,7 +51,7 @@ def pack(marks: set[bytes]) -> bytes:
     return b"".join(sorted(marks))
 
 
-def trained_marks(bundle: Bundle, task: str) -> set[bytes] | None:
+def trained_marks(bundle: ModelBundle, task: str) -> set[bytes] | None:
     """None when the bundle does not say whom the task was trained on."""
     name = f"{task}/{MARKS}"
     if name not in bundle.manifest.checksums:

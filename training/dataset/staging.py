@@ -14,19 +14,19 @@ from sqlalchemy.exc import IntegrityError
 from app.errors import InvalidInput
 from app.fhir.decoding import decode_stored, encode
 from app.fhir.entries import Entry
-from app.fhir.envelopes import Problem
+from app.fhir.envelopes import EntryError
 from app.fhir.files import Lines, read_pieces, take_piece
 from app.fhir.references import is_alias
 from app.progress import progress
+from app.site import Site
 from app.storage.database import Database
 from app.storage.identity import patient_id_of
 from app.storage.reads import find_by_alias
 from app.storage.tables import patients
 from app.storage.writes import write
-from app.terminology.site import Site
 from training.dataset.workers import Pool, site_from
 
-Piece = tuple[Path, Lines | bytes | Problem]
+Piece = tuple[Path, Lines | bytes | EntryError]
 
 _PROBLEMS_LISTED = 10
 _INSERT = (
@@ -52,9 +52,9 @@ def stage(database: Database, files: Sequence[Path], site: Site, pool: Pool) -> 
         parse = partial(_parse, site.profile.model_dump_json())
         for (path, piece), parsed in pool.map(parse, _pieces(files, advance)):
             if parsed is None or not _store(database, parsed):
-                intake = take_piece(path, site, partial(find_by_alias, database), piece)
-                write(database, intake.entries)
-                parsed = _Parsed([problem.message for problem in intake.problems])
+                batch = take_piece(path, site, partial(find_by_alias, database), piece)
+                write(database, batch.entries)
+                parsed = _Parsed([problem.message for problem in batch.problems])
             count += len(parsed.problems)
             problems = [*problems, *parsed.problems][:_PROBLEMS_LISTED]
     if count:
@@ -73,11 +73,11 @@ def _parse(profile: str, job: Piece) -> _Parsed | None:
         asked.append(alias)
         return []
 
-    intake = take_piece(job[0], site_from(profile), find, job[1])
-    if asked or len({entry.key for entry in intake.entries}) < len(intake.entries):
+    batch = take_piece(job[0], site_from(profile), find, job[1])
+    if asked or len({entry.key for entry in batch.entries}) < len(batch.entries):
         return None
-    parsed = _Parsed([problem.message for problem in intake.problems])
-    for entry in intake.entries:
+    parsed = _Parsed([problem.message for problem in batch.problems])
+    for entry in batch.entries:
         resource, version = entry.resource, entry.version
         body = encode(resource).decode() if resource else None
         if resource and body and resource.owner and not resource.structural:

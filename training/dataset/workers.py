@@ -11,8 +11,8 @@ from functools import lru_cache
 from typing import TypeVar
 
 from app.errors import InvalidInput, Unavailable
-from app.terminology.site import Site
-from app.terminology.site.profile import SiteProfile
+from app.site import Site
+from app.site.profile import SiteProfile
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table as ConsoleTable
 from rich.text import Text
 
-from app.bundle.manifest import Estimate
-from training.measures.exhibits import SERVED, Cell, Evaluation, Table
+from app.models.manifest import Estimate
+from training.metrics.exhibits import SERVED, Cell, Evaluation, Table
 
 ABSENT = "\N{EN DASH}"
 _HEADLINES = ("average_precision", "recall_at_10", "new_recall_at_10", "auroc_1d", "auroc_2d")

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from app.bundle import Bundle
-from app.bundle.manifest import TrainedTask
 from app.errors import InvalidInput
+from app.models import ModelBundle
+from app.models.manifest import TrainedTask
 from app.progress import console
-from app.terminology.site.profile import DataOrigin
+from app.site.profile import DataOrigin
 from app.timeline.clock import to_datetime
 from training.bundling import run_digest, train_bundle
 from training.dataset.cohort import Cohort
 from training.dataset.marks import marks_of, trained_marks
 from training.dataset.summary import Summary, summarise
-from training.measures.exhibits import Evaluation
+from training.metrics.exhibits import Evaluation
 from training.options import Options
 from training.tasks.registry import TRAINERS
 from training.tasks.trainer import Fold, NotEnoughData
@@ -27,7 +27,7 @@ class Design:
     description: str
     splits: Sequence[tuple[Cohort, Cohort]]
     """Each fold's training and test patients."""
-    model: Bundle | None = None
+    model: ModelBundle | None = None
     """The model to judge; without one, each fold trains its own."""
 
 
@@ -54,7 +54,7 @@ def by_folds(cohort: Cohort, count: int, seed: int) -> Design:
     return Design(description, cohort.folds(count, seed))
 
 
-def of_model(cohort: Cohort, model: Bundle, seed: int) -> Design:
+def of_model(cohort: Cohort, model: ModelBundle, seed: int) -> Design:
     count = min(BASELINE_FOLDS, len(cohort))
     description = (
         f"Model {model.version} is scored, as it is, on every patient. The baselines are fitted on "

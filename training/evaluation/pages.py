@@ -7,9 +7,9 @@ from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from app.bundle.manifest import Estimate
+from app.models.manifest import Estimate
 from training.evaluation import figures
-from training.measures.exhibits import SERVED, Plot, Table
+from training.metrics.exhibits import SERVED, Plot, Table
 
 _HALF_PAGE_POINTS = 420
 

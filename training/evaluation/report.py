@@ -11,16 +11,16 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from app.bundle.manifest import Estimate, TrainedTask, credits_of
+from app.models.manifest import Estimate, TrainedTask, credits_of
 from app.timeline.events import Kind
 from training.dataset.people import SMALLEST_GROUP, demographic_groups
 from training.dataset.summary import Summary
 from training.evaluation.figures import headline_metrics, metric_names, served_first
 from training.evaluation.findings import Findings
 from training.evaluation.pages import render
-from training.measures.exhibits import SERVED, Cell, Evaluation, Plot, Table
-from training.measures.plots import line_styles, new_axes, plot_of
-from training.measures.subgroups import CENSORED, CENSORING
+from training.metrics.exhibits import SERVED, Cell, Evaluation, Plot, Table
+from training.metrics.plots import line_styles, new_axes, plot_of
+from training.metrics.subgroups import CENSORED, CENSORING
 
 _FIGURES = TypeAdapter(dict[str, dict[str, dict[str, Estimate]]])
 _LOWER_IS_BETTER = ("brier", "error", "loss")

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import msgspec
 
 from app.errors import InvalidInput
-from app.terminology.site.profile import DataOrigin
+from app.site.profile import DataOrigin
 from training.sources.fhir import Resource
 
 # Files take their real names only once all are complete, so a killed run cannot pass for an export.

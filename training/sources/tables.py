@@ -11,8 +11,8 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from app.csv_tables import find_header
 from app.errors import InvalidInput
-from app.terminology.tables import find_header
 
 # Amounts are published with a comma only between thousands, as in 25,000.
 _DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d\d0$)\d+,\d+")

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from app.bundle import Bundle
-from app.bundle.manifest import Estimate
 from app.errors import WardcastError
+from app.models import ModelBundle
+from app.models.manifest import Estimate
 from training.dataset.cohort import Cohort
-from training.measures.exhibits import Evaluation
+from training.metrics.exhibits import Evaluation
 from training.options import Options
 
 
@@ -35,7 +35,7 @@ class Fold:
     train: Cohort
     """For fitting the baselines, and nothing else."""
     test: Cohort
-    bundle: Bundle
+    bundle: ModelBundle
     """The model to judge. With `evaluate --model`, every fold has the same one."""
 
 

@@ -6,14 +6,14 @@ from typing import Annotated
 from fastapi import Query, Response
 from pydantic import BaseModel, Field
 
-from app.api.client import Client, Session, respond
-from app.api.parameters import PatientId, Time, moment
+from app.api.client import Client, RequestContext, respond
+from app.api.parameters import PatientId, Time, as_of
 from app.api.routing import guarded_router
 from app.api.spec import documented, parse
-from app.bundle import ModelStamp
 from app.fhir.elements import ID_PATTERN
-from app.service.audit_log import AuditPage, audit_page
-from app.service.engine import Engine
+from app.models import ModelStamp
+from app.queries.audit import AuditPage, audit_page
+from app.serving.engine import Engine
 from app.storage.scopes import Scope
 
 router = guarded_router(Scope.ADMIN, "Administration")
@@ -52,7 +52,7 @@ async def search_audit_log(
     page = await client.service.readers.run(read, 30)
     # Checking that a patient was erased must not put their id back in the log.
     about = patient_id if page.entries else None
-    await client.audit(moment(), [(about, {"entries": len(page.entries)})])
+    await client.audit(as_of(), [(about, {"entries": len(page.entries)})])
     return respond(page)
 
 
@@ -71,6 +71,6 @@ async def roll_back_model(client: Client) -> Response:
     return await _deployed(client, engine)
 
 
-async def _deployed(client: Session, engine: Engine) -> Response:
-    await client.audit(moment(), [(None, {"bundle": str(engine.bundle.folder)})])
+async def _deployed(client: RequestContext, engine: Engine) -> Response:
+    await client.audit(as_of(), [(None, {"bundle": str(engine.bundle.folder)})])
     return respond(engine.bundle.stamp())

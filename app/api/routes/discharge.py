@@ -8,13 +8,13 @@ import mimeparse
 from fastapi import Query, Request, Response
 
 from app.api.client import Client, respond
-from app.api.parameters import At, PatientId, PatientQuery, moment
+from app.api.parameters import At, PatientId, PatientQuery, as_of
 from app.api.problems import FHIR_JSON
 from app.api.routing import guarded_router
 from app.api.spec import FHIR_RESOURCE
 from app.errors import InvalidInput
+from app.queries.census import Census, CensusQuery, Worklist, audited_census
 from app.safety.scope import Severity
-from app.service.census import Census, CensusQuery, Worklist, audited_census
 from app.storage.scopes import Scope
 from app.tasks.discharge import DischargeRisk, DischargeTask, RiskOptions
 from app.tasks.discharge.assessment import risk_assessment
@@ -86,5 +86,5 @@ async def census(
         unit=unit or None, worklist=worklist, severity=severity, within_days=within_days.value,
         min_probability=min_probability, limit=limit, cursor=cursor,
     )  # fmt: skip
-    take = partial(audited_census, client.service, client.caller.name, moment(at), query)
+    take = partial(audited_census, client.service, client.caller.name, as_of(at), query)
     return respond(await client.service.bulk.run(take, _CENSUS_SECONDS))

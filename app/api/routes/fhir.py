@@ -7,15 +7,15 @@ from typing import Annotated
 from fastapi import Path, Response
 
 from app.api.bodies import MEBIBYTE
-from app.api.client import Client, Session, respond
+from app.api.client import Client, RequestContext, respond
 from app.api.problems import FHIR_JSON
 from app.api.receipts import receipt_resource
 from app.api.routing import guarded_router
 from app.api.spec import FHIR_RESOURCE, documented
 from app.fhir.elements import ID_PATTERN
 from app.fhir.resources import RESOURCE_TYPES
-from app.service.ingest import Ingest, Receipt
-from app.service.workers import DEADLINE_SECONDS
+from app.serving.ingest import Ingest, Receipt
+from app.serving.workers import DEADLINE_SECONDS
 from app.storage.scopes import Scope
 
 router = guarded_router(Scope.INGEST, "FHIR")
@@ -27,7 +27,7 @@ _REPLY = documented(gives=[FHIR_RESOURCE], media_type=FHIR_JSON)
 _BULK_BYTES = MEBIBYTE // 4
 
 
-async def _write(client: Session, action: Callable[[Ingest], Receipt]) -> Response:
+async def _write(client: RequestContext, action: Callable[[Ingest], Receipt]) -> Response:
     service, size = client.service, len(client.body)
     ingest = Ingest(service.database, service.engine.site)
     pool, seconds = service.writers, 3 * DEADLINE_SECONDS

@@ -27,7 +27,7 @@ def _add_service(hook: Hook) -> None:
     async def call(client: Client) -> Response:
         """At most three cards, most serious first."""
         request = read_hook_request(client.body, hook)
-        return respond(await client.running.hooks.answer(client.caller.name, request))
+        return respond(await client.app_state.hooks.answer(client.caller.name, request))
 
     async def give_feedback(client: Client) -> Response:
         """What the clinician did with cards. It may be batched and repeated."""

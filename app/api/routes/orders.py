@@ -10,7 +10,7 @@ from app.api.client import Client, respond
 from app.api.parameters import PatientQuery, TopK
 from app.api.routing import guarded_router
 from app.api.spec import documented, parse
-from app.fhir.catalogue import OrderKind
+from app.order_sets import OrderKind
 from app.storage.scopes import Scope
 from app.tasks.orders import OrdersTask
 from app.tasks.orders.answers import OrderOptions, OrdersAnswer, OrderSetsAnswer, SetOptions

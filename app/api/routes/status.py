@@ -7,10 +7,10 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.responses import PlainTextResponse
 
-from app.api.client import Client, Running
+from app.api.client import AppState, Client
 from app.api.routing import guarded_router
-from app.bundle.card import ModelCard, model_card
-from app.service import metrics
+from app.models.card import ModelCard, model_card
+from app.serving import metrics
 
 probes = APIRouter(tags=["Status"])
 router = guarded_router(None, "Status")
@@ -38,11 +38,11 @@ async def alive() -> Alive:
 @probes.get("/health/ready")
 async def ready(request: Request) -> Ready:
     """200 when the model is loaded and the database can be read and written; else 503."""
-    running: Running = request.state.running
-    service = running.service
+    app_state: AppState = request.state.app_state
+    service = app_state.service
     await service.checks.run(service.check_ready, seconds=2)
     version = service.engine.bundle.version
-    return Ready("ready", version, service.cache.status, not running.doorkeeper.open_to_all)
+    return Ready("ready", version, service.cache.status, not app_state.authenticator.open_to_all)
 
 
 @router.get("/model")

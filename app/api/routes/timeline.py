@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from app.api.client import Client, respond
-from app.api.parameters import At, PatientId, moment
+from app.api.parameters import At, PatientId, as_of
 from app.api.routing import guarded_router
-from app.service.timeline import TimelinePage, read_timeline
+from app.queries.timeline import TimelinePage, read_timeline
 from app.storage.scopes import Scope
 
 router = guarded_router(Scope.PREDICT, "Patients")
@@ -23,7 +23,7 @@ async def timeline(
     cursor: Annotated[str | None, Query(max_length=64)] = None,
 ) -> Response:
     """The patient's events, oldest first."""
-    service, when = client.service, moment(at)
+    service, when = client.service, as_of(at)
     read = partial(read_timeline, service.database, service.engine.site, patient_id, when)
     page = await service.readers.run(partial(read, limit, cursor), seconds=30)
     await client.audit(when, [(patient_id, {"events": len(page.events)})])

@@ -6,7 +6,7 @@ from app.fhir.elements import codes_in, each
 from app.fhir.record import Known, Record
 from app.fhir.resources.administrative import Encounter, EncounterLocation, Location
 from app.fhir.resources.base import target_of
-from app.terminology.site import Site
+from app.site import Site
 from app.timeline.clock import UNDATED
 from app.timeline.coding import Coding
 from app.timeline.events import Event, Kind, Setting

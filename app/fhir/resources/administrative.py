@@ -19,7 +19,7 @@ from app.fhir.elements import (
 )
 from app.fhir.resources.base import Fact, Link, Resource
 from app.fhir.times import FhirTime
-from app.terminology.site import Site
+from app.site import Site
 from app.timeline.coding import Coding
 
 RACE_EXTENSION = "http://hl7.org/fhir/us/core/StructureDefinition/us-core-race"

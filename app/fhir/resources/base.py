@@ -7,7 +7,7 @@ import msgspec
 
 from app.fhir.elements import Element, Extension, Id, Meta, Reference
 from app.fhir.times import FhirTime
-from app.terminology.site import Site
+from app.site import Site
 
 RECORDED_EXTENSION = "urn:wardcast:recorded"
 RETRACTING_STATUSES = frozenset({"entered-in-error", "cancelled", "not-done", "declined"})

@@ -21,7 +21,7 @@ from app.fhir.elements import (
 )
 from app.fhir.resources.base import RETRACTING_STATUSES, Fact, Link, Resource, target_of
 from app.fhir.times import FhirTime
-from app.terminology.site import Site
+from app.site import Site
 
 
 class Ingredient(Element):

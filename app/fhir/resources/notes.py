@@ -9,8 +9,8 @@ from app.fhir.elements import Element
 from app.fhir.note_values import LONGEST_NOTE, extract_values
 from app.fhir.resources.base import Fact
 from app.fhir.times import FhirTime
-from app.terminology.site import Site
-from app.terminology.site.nicu import NoteField
+from app.site import Site
+from app.site.nicu import NoteField
 
 
 class Attachment(Element):

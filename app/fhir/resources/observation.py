@@ -6,7 +6,7 @@ from typing import Literal
 from app.fhir.elements import Concept, Concepts, Element, Period, Quantity, Range
 from app.fhir.resources.base import Fact
 from app.fhir.times import FhirTime
-from app.terminology.site import Site
+from app.site import Site
 
 NUMBER_IN_TEXT = re.compile(
     r"(?:(?P<comparator>[<>]=?|[≤≥])\s?)?"

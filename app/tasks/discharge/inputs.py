@@ -23,7 +23,7 @@ class Column:
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
+class FeatureRow:
     """What one row needs, taken from a chart so that the chart can move on."""
 
     time: float
@@ -32,14 +32,14 @@ class Moment:
     current: Sequence[int] = ()
 
 
-class Inputs(Protocol):
+class DischargeInputs(Protocol):
     columns: list[Column]
 
     def encoder(self, saved: bytes) -> Encoder: ...
 
-    def moment(self, time: float, chart: Chart, memory: bytes) -> Moment: ...
+    def moment(self, time: float, chart: Chart, memory: bytes) -> FeatureRow: ...
 
-    def rows(self, moments: Sequence[Moment]) -> Matrix:
+    def rows(self, moments: Sequence[FeatureRow]) -> Matrix:
         """Unknown values are NaN."""
 
     def missing(self, row: Matrix) -> list[str]:

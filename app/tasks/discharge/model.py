@@ -9,13 +9,13 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from app.bundle import Bundle
+from app.models import ModelBundle
+from app.site import Site
 from app.tasks.discharge.adult.features import AdultInputs
-from app.tasks.discharge.adult.vocabulary import Vocabulary
-from app.tasks.discharge.inputs import Inputs, Matrix, Moment
+from app.tasks.discharge.adult.vocabulary import AdultVocabulary
+from app.tasks.discharge.inputs import DischargeInputs, FeatureRow, Matrix
 from app.tasks.discharge.nicu.inputs import NicuInputs
 from app.tasks.discharge.population import Population
-from app.terminology.site import Site
 
 GRAPH = "model.onnx"
 DESCRIPTION = "model.json"
@@ -28,10 +28,10 @@ _DRIVERS = 5
 _SMALLEST_EFFECT = 0.001
 
 
-class Description(msgspec.Struct, frozen=True):
+class DischargeModelConfig(msgspec.Struct, frozen=True):
     later_in_day: list[float]
     """For each hour from 0 to 24, the share of discharges that take place after it."""
-    vocabulary: Vocabulary | None = None
+    vocabulary: AdultVocabulary | None = None
     """Only the adult model has one."""
 
 
@@ -47,7 +47,7 @@ class Driver:
 
 
 @dataclass(frozen=True, slots=True)
-class Scores:
+class ForecastScores:
     rows: Matrix
     within: Matrix
     """By row, then by days less one."""
@@ -55,12 +55,14 @@ class Scores:
     """By row and column, in log odds."""
 
 
-def inputs_for(vocabulary: Vocabulary | None, site: Site) -> Inputs:
+def inputs_for(vocabulary: AdultVocabulary | None, site: Site) -> DischargeInputs:
     return NicuInputs(site) if vocabulary is None else AdultInputs(vocabulary, site)
 
 
-def read_description(bundle: Bundle, population: Population) -> Description:
-    return msgspec.json.decode(bundle.read(f"{population.task}/{DESCRIPTION}"), type=Description)
+def read_description(bundle: ModelBundle, population: Population) -> DischargeModelConfig:
+    return msgspec.json.decode(
+        bundle.read(f"{population.task}/{DESCRIPTION}"), type=DischargeModelConfig
+    )
 
 
 def local_hour(time: float, zone: tzinfo) -> float:
@@ -69,7 +71,7 @@ def local_hour(time: float, zone: tzinfo) -> float:
 
 
 class DischargeModel:
-    def __init__(self, bundle: Bundle, population: Population, site: Site) -> None:
+    def __init__(self, bundle: ModelBundle, population: Population, site: Site) -> None:
         description = read_description(bundle, population)
         self.inputs = inputs_for(description.vocabulary, site)
         self._session = bundle.session(f"{population.task}/{GRAPH}")
@@ -81,13 +83,13 @@ class DischargeModel:
         self._themes: list[str] = themes.tolist()
         self._columns_of = [np.flatnonzero(self._theme_of == at) for at in range(len(themes))]
 
-    def score(self, moments: Sequence[Moment]) -> Scores:
+    def score(self, moments: Sequence[FeatureRow]) -> ForecastScores:
         hours = [local_hour(moment.time, self._zone) for moment in moments]
         return self.score_rows(self.inputs.rows(moments), hours)
 
-    def score_rows(self, rows: Matrix, hours: ArrayLike) -> Scores:
+    def score_rows(self, rows: Matrix, hours: ArrayLike) -> ForecastScores:
         hour = np.asarray(hours, np.float32)[:, None]
-        return Scores(rows, *self._session.run({"features": rows, "hour": hour}))
+        return ForecastScores(rows, *self._session.run({"features": rows, "hour": hour}))
 
     def expected_date(self, time: float, within: Sequence[float]) -> date | None:
         """The first local date by whose end discharge is more likely than not."""
@@ -99,7 +101,7 @@ class DischargeModel:
                 return local.date() + timedelta(days)
         return local.date() + timedelta(LONGEST) if within[-1] >= 0.5 else None
 
-    def drivers(self, scores: Scores, row: int) -> list[Driver]:
+    def drivers(self, scores: ForecastScores, row: int) -> list[Driver]:
         """The strongest themes, each with the fact in it that pulls hardest the same way."""
         effects, values = scores.effects[row], scores.rows[row]
         probability = float(scores.within[row, EXPLAINED_HORIZON - 1])

@@ -4,7 +4,7 @@ import re
 from enum import StrEnum
 from functools import lru_cache
 
-from app.terminology.site import Site
+from app.site import Site
 from app.timeline.chart import Chart
 
 ADULT_FROM_YEARS = 18

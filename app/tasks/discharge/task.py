@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Sequence
 
-from app.bundle import Bundle
+from app.models import ModelBundle
 from app.safety import Safety
+from app.site import Site
 from app.tasks.advice import Advice, Hook
 from app.tasks.discharge.answers import DischargeOrder, DischargeRisk, RiskOptions
 from app.tasks.discharge.cards import discharge_advice, is_near
-from app.tasks.discharge.inputs import Moment
-from app.tasks.discharge.memory import DischargeEncoder, Saved, read_saved
+from app.tasks.discharge.encoder import DischargeEncoder, DischargeState, read_saved
+from app.tasks.discharge.inputs import FeatureRow
 from app.tasks.discharge.model import HORIZONS, DischargeModel
 from app.tasks.discharge.population import Population, Populations
 from app.tasks.task import Keep, PatientView, discard
-from app.terminology.site import Site
 from app.timeline.clock import to_datetime
 
 
 class DischargeTask:
     name = "discharge"
 
-    def __init__(self, bundle: Bundle, site: Site, safety: Safety) -> None:
+    def __init__(self, bundle: ModelBundle, site: Site, safety: Safety) -> None:
         self._bundle = bundle
         self._populations = Populations(site)
         self._models = {
@@ -50,9 +50,9 @@ class DischargeTask:
     ) -> list[DischargeRisk]:
         """`explains` says, from an answer and its position, whether it is to have drivers."""
         answers = []
-        waiting: dict[Population, dict[int, Moment]] = {}
+        waiting: dict[Population, dict[int, FeatureRow]] = {}
         for position, patient in enumerate(patients):
-            saved = read_saved(patient.memory.get(self.name))
+            saved = read_saved(patient.encoder_state.get(self.name))
             answers.append(answer := self._open_answer(patient, saved))
             if (population := answer.population) and not answer.unavailable:
                 memory = saved.parts.get(population, b"")
@@ -71,8 +71,10 @@ class DischargeTask:
                     answer.drivers = model.drivers(scores, row)
         return answers
 
-    def _open_answer(self, patient: PatientView, saved: Saved) -> DischargeRisk:
-        found = patient.why_not_in_hospital or self._populations.of(patient.on_hand, patient.time)
+    def _open_answer(self, patient: PatientView, saved: DischargeState) -> DischargeRisk:
+        found = patient.why_not_in_hospital or self._populations.of(
+            patient.safety_chart, patient.time
+        )
         order = _order_of_this_stay(patient, saved)
         if not isinstance(found, Population):
             stamp = self._stamps[Population.ADULT]
@@ -85,7 +87,7 @@ class DischargeTask:
         )
 
 
-def _order_of_this_stay(patient: PatientView, saved: Saved) -> DischargeOrder | None:
+def _order_of_this_stay(patient: PatientView, saved: DischargeState) -> DischargeOrder | None:
     order, stay = saved.order, patient.chart.stay
     if order is None or stay is None or stay.admitted_at is None:
         return None

@@ -16,34 +16,34 @@ _MOST_LINES = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Suggestion:
+class SuggestedDrug:
     drug: Drug
     probability: float
 
 
 def suggestions(
     answer: MedicationsAnswer, drugs: Mapping[str, Drug], screen: Screen
-) -> list[Suggestion]:
-    chosen: list[Suggestion] = []
+) -> list[SuggestedDrug]:
+    chosen: list[SuggestedDrug] = []
     for ranked in answer.medications or ():
         if ranked.probability < LEAST_PROBABILITY or len(chosen) == MOST_SUGGESTIONS:
             break
         drug = drugs[ranked.code]
         is_new = not ranked.already_active and not any(_alike(drug, s.drug) for s in chosen)
         if is_new and drug.recognised and screen.worth_suggesting(drug):
-            chosen.append(Suggestion(drug, ranked.probability))
+            chosen.append(SuggestedDrug(drug, ranked.probability))
     return chosen
 
 
 def advice(
-    answer: MedicationsAnswer, suggested: Sequence[Suggestion], grounds: Sequence[str]
+    answer: MedicationsAnswer, suggested: Sequence[SuggestedDrug], facts: Sequence[str]
 ) -> Advice:
     chances = [f"{s.drug.display}: {s.probability:.0%}" for s in suggested]
     withheld = [f"{drug.display}: {drug.reason}" for drug in answer.withheld]
     unknown = [f"{order.display} was not recognised." for order in answer.unrecognised]
     passages = [
         Passage("Chance of being in the next order, from past ordering", chances),
-        Passage("Based on the record, including", grounds),
+        Passage("Based on the record, including", facts),
         Passage("Withheld", _shortened(withheld)),
         Passage("Missing or not checked", [*answer.caveats, *_shortened(unknown)]),
     ]

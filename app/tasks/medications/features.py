@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.tasks.medications.bags import Bags, Floats, Integers
-from app.tasks.medications.memory import (
+from app.tasks.medications.encoder import (
     DECAY_TIMES,
     ORDER_EVENT_SPAN,
     STOP_DELAY,
     TRACE,
-    Memory,
+    MedicationsState,
     Traces,
     symbols_of,
 )
-from app.tasks.medications.vocabulary import FAMILIES, ITEM_KINDS, Tokens, Use
+from app.tasks.medications.vocabulary import FAMILIES, ITEM_KINDS, DrugUse, Tokens
 from app.tasks.runs import run_ends
 from app.timeline.chart import Chart
 from app.timeline.clock import DAY, HOUR, MINUTE, YEAR
@@ -39,8 +39,8 @@ def _ramps(*ages: float) -> Floats:
 
 _RECENCY = _ramps(0, 10 * MINUTE, HOUR, 5 * HOUR, 16 * HOUR, 36 * HOUR, 4 * DAY, 20 * DAY, 3 * YEAR)
 _WINDOWS = _ramps(2 * MINUTE, 40 * MINUTE, 8 * HOUR, 4 * DAY)
-_HISTORY = {Use.ORDERED, Use.AT_HOME, Kind.PROCEDURE, Kind.CONDITION, Kind.ALLERGY}
-_LASTING = np.array([family in _HISTORY for family in (*Use, *ITEM_KINDS)])
+_HISTORY = {DrugUse.ORDERED, DrugUse.AT_HOME, Kind.PROCEDURE, Kind.CONDITION, Kind.ALLERGY}
+_LASTING = np.array([family in _HISTORY for family in (*DrugUse, *ITEM_KINDS)])
 
 VIEWS = _WINDOWS.shape[1] + 3
 """The sums over a patient's traces: by recency, the open step, what stands now, and history."""
@@ -49,16 +49,16 @@ CIRCUMSTANCES = 13 + 3 * _RECENCY.shape[1] + FAMILIES * VIEWS
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
+class RankerInput:
     time: float
     chart: Chart
-    memory: Memory
+    memory: MedicationsState
     drafted: Sequence[str] = ()
     """Drugs that count as active although the chart lacks them."""
 
 
 @dataclass(frozen=True, slots=True)
-class Features:
+class RankerFeatures:
     bags: Bags
     circumstances: Floats
     pairs: Integers
@@ -67,13 +67,13 @@ class Features:
     """For each pair, the features of each use of the drug."""
 
 
-def features_of(moments: Sequence[Moment], tokens: Tokens, zone: tzinfo) -> Features:
+def features_of(moments: Sequence[RankerInput], tokens: Tokens, zone: tzinfo) -> RankerFeatures:
     seen = _Seen.at(moments, tokens)
     bags, totals = _bags(seen, tokens, len(moments))
     facts = np.array([_facts(moment, zone) for moment in moments], np.float32)
     waits = _RECENCY[_age_bins(np.array([_waits(moment) for moment in moments]))]
     circumstances = np.concatenate([facts, waits.reshape(len(moments), -1), totals], axis=1)
-    return Features(bags, circumstances, *_histories(seen, tokens))
+    return RankerFeatures(bags, circumstances, *_histories(seen, tokens))
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +90,7 @@ class _Seen:
     standing: NDArray[np.bool_]
 
     @classmethod
-    def at(cls, moments: Sequence[Moment], tokens: Tokens) -> "_Seen":
+    def at(cls, moments: Sequence[RankerInput], tokens: Tokens) -> "_Seen":
         traces = np.frombuffer(b"".join([m.memory.traces for m in moments]), TRACE)
         sizes = [len(m.memory.traces) // TRACE.itemsize for m in moments]
         moment, token = np.arange(len(moments)).repeat(sizes), traces["token"].astype(np.int64)
@@ -101,7 +101,7 @@ class _Seen:
             row[_standing_tokens(each, tokens)] = True
         # A drug that has just been stopped must look exactly like one that is still active, so
         # no active drug shows its stops.
-        stops = (tokens.family[token] == Use.STOPPED).nonzero()[0]
+        stops = (tokens.family[token] == DrugUse.STOPPED).nonzero()[0]
         orders = moment[stops], token[stops] % tokens.drug_count
         is_hidden = standing[orders] | (since[0, stops] >= -STOP_DELAY)
         standing[orders] = is_hidden
@@ -118,12 +118,12 @@ def _age_bins(ages: NDArray[np.float64]) -> Integers:
     return np.asarray(np.minimum(bins, len(_BIN_AGES) - 1), np.int64)
 
 
-def _arrival(moment: Moment) -> float:
+def _arrival(moment: RankerInput) -> float:
     stay = moment.chart.stay
     return moment.time if stay is None else stay.started_at
 
 
-def _standing_tokens(moment: Moment, tokens: Tokens) -> list[int]:
+def _standing_tokens(moment: RankerInput, tokens: Tokens) -> list[int]:
     """The orders of the active drugs, the unit and the service."""
     found = list(map(tokens.input_drug_of.get, (*moment.chart.orders, *moment.drafted)))
     if (stay := moment.chart.stay) is not None:
@@ -166,19 +166,19 @@ def _histories(seen: _Seen, tokens: Tokens) -> tuple[Integers, Floats]:
     columns[6 + len(DECAY_TIMES) :] = _RECENCY.take(seen.age_bin[rows], axis=0).T
     pair = seen.moment[rows] * tokens.drug_count + drug
     pairs = np.bincount(pair).nonzero()[0]
-    histories = np.zeros((len(pairs), len(Use), USE_FEATURES), np.float32)
+    histories = np.zeros((len(pairs), len(DrugUse), USE_FEATURES), np.float32)
     histories[pairs.searchsorted(pair), use] = columns.T
-    return pairs, histories.reshape(len(pairs), len(Use) * USE_FEATURES)
+    return pairs, histories.reshape(len(pairs), len(DrugUse) * USE_FEATURES)
 
 
-def _waits(moment: Moment) -> tuple[float, float, float]:
+def _waits(moment: RankerInput) -> tuple[float, float, float]:
     """The time since arrival, since admission and since the last order event."""
     stay, time = moment.chart.stay, moment.time
     admitted_at = time if stay is None or stay.admitted_at is None else stay.admitted_at
     return time - _arrival(moment), time - admitted_at, time - moment.memory.opened_at
 
 
-def _facts(moment: Moment, zone: tzinfo) -> tuple[float, ...]:
+def _facts(moment: RankerInput, zone: tzinfo) -> tuple[float, ...]:
     chart, opened_at = moment.chart, moment.memory.opened_at
     local = datetime.fromtimestamp(moment.time, zone)
     clock = (local.hour + local.minute / 60) * math.tau / 24

@@ -6,11 +6,16 @@ from datetime import tzinfo
 import msgspec
 import numpy as np
 
-from app.bundle import Bundle
+from app.models import ModelBundle
 from app.tasks.medications.bags import Bags, Floats
-from app.tasks.medications.features import Moment, features_of
-from app.tasks.medications.memory import Advance, MedicationsEncoder, Memory, is_as_needed
-from app.tasks.medications.vocabulary import Tokens, Vocabulary
+from app.tasks.medications.encoder import (
+    Advance,
+    MedicationsEncoder,
+    MedicationsState,
+    is_as_needed,
+)
+from app.tasks.medications.features import RankerInput, features_of
+from app.tasks.medications.vocabulary import MedicationsVocabulary, Tokens
 from app.timeline.events import Event
 
 TASK = "medications"
@@ -22,28 +27,30 @@ HEAD = "head.onnx"
 _STEPS_AT_ONCE = 256
 
 
-class Description(msgspec.Struct, frozen=True):
-    vocabulary: Vocabulary
+class RankerConfig(msgspec.Struct, frozen=True):
+    vocabulary: MedicationsVocabulary
     units: int
     """Of the LSTM."""
 
 
-def read_description(bundle: Bundle) -> Description:
-    return msgspec.json.decode(bundle.read(f"{TASK}/{DESCRIPTION}"), type=Description)
+def read_description(bundle: ModelBundle) -> RankerConfig:
+    return msgspec.json.decode(bundle.read(f"{TASK}/{DESCRIPTION}"), type=RankerConfig)
 
 
 def with_drafts(
-    moment: Moment, drafts: Sequence[Event], tokens: Tokens, advance: Advance
-) -> Moment:
+    moment: RankerInput, drafts: Sequence[Event], tokens: Tokens, advance: Advance
+) -> RankerInput:
     """The moment as it would be had the drafts just been signed."""
     encoder = MedicationsEncoder(tokens, advance, moment.memory)
     # Of two drafts of one drug the last gives the band, so their order is fixed.
     encoder.observe(moment.time, sorted(drafts, key=is_as_needed), moment.chart)
-    return Moment(moment.time, moment.chart, encoder.memory(), [draft.code for draft in drafts])
+    return RankerInput(
+        moment.time, moment.chart, encoder.memory(), [draft.code for draft in drafts]
+    )
 
 
 class Ranker:
-    def __init__(self, bundle: Bundle, zone: tzinfo) -> None:
+    def __init__(self, bundle: ModelBundle, zone: tzinfo) -> None:
         description = read_description(bundle)
         self.vocabulary = description.vocabulary
         self.tokens = Tokens(self.vocabulary)
@@ -53,7 +60,7 @@ class Ranker:
         self._head = bundle.session(f"{TASK}/{HEAD}")
 
     def encoder(self, saved: bytes | None) -> MedicationsEncoder:
-        return MedicationsEncoder(self.tokens, self.advance, Memory.read(saved))
+        return MedicationsEncoder(self.tokens, self.advance, MedicationsState.read(saved))
 
     def advance(self, state: bytes, steps: Bags) -> bytes:
         values = np.frombuffer(state or self._first_state, np.float32)
@@ -61,7 +68,7 @@ class Ranker:
             (values,) = self._recurrent.run({**stretch.padded(), "state": values})
         return values.tobytes()
 
-    def probabilities(self, moments: Sequence[Moment]) -> Floats:
+    def probabilities(self, moments: Sequence[RankerInput]) -> Floats:
         """A row for each moment, a column for each drug of the vocabulary."""
         features = features_of(moments, self.tokens, self._zone)
         states = b"".join([moment.memory.state or self._first_state for moment in moments])

@@ -4,26 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from app.bundle import Bundle
+from app.models import ModelBundle
 from app.safety import DrugIndex, Safety, Screen, drug_drafts
+from app.site import Site
 from app.tasks.advice import Advice, Hook
 from app.tasks.medications import cards
 from app.tasks.medications.answers import MedicationsAnswer, RankedDrug, UnrecognisedOrder
 from app.tasks.medications.bags import Floats
-from app.tasks.medications.features import Moment
-from app.tasks.medications.grounds import grounds_of
-from app.tasks.medications.memory import Memory
+from app.tasks.medications.encoder import MedicationsState
+from app.tasks.medications.features import RankerInput
 from app.tasks.medications.ranker import TASK, Ranker, with_drafts
+from app.tasks.medications.supporting_facts import supporting_facts
 from app.tasks.ranking import caveats_of, likeliest, why_not_ranked
 from app.tasks.task import Encoder, Keep, PatientView, WithheldDrug, discard
-from app.terminology.site import Site
 from app.timeline.events import Event
 
 
 class MedicationsTask:
     name = TASK
 
-    def __init__(self, bundle: Bundle, site: Site, safety: Safety) -> None:
+    def __init__(self, bundle: ModelBundle, site: Site, safety: Safety) -> None:
         self._bundle, self._lexicon, self._safety = bundle, site.lexicon, safety
         self._stamp = bundle.stamp(TASK)
         self._ranker = Ranker(bundle, site.zone) if bundle.has(TASK) else None
@@ -57,8 +57,8 @@ class MedicationsTask:
         suggested = cards.suggestions(answer, self._drugs, screen)
         if not suggested:
             return []
-        grounds = grounds_of(patient, self._ranker)
-        return [cards.advice(answer, suggested, grounds)]
+        facts = supporting_facts(patient, self._ranker)
+        return [cards.advice(answer, suggested, facts)]
 
     def probabilities(self, patients: Sequence[PatientView]) -> Floats:
         """A row for each patient and a column for each of `drug_codes`, none of them screened."""
@@ -72,7 +72,7 @@ class MedicationsTask:
         return why_not_ranked(patient, TASK, self._ranker.vocabulary.age_groups)
 
     def _screen(self, patient: PatientView) -> Screen:
-        return self._safety.screen(patient.on_hand, patient.time, patient.drafts)
+        return self._safety.screen(patient.safety_chart, patient.time, patient.drafts)
 
     def _answer(
         self, patient: PatientView, screen: Screen, probabilities: Floats, top_k: int
@@ -82,7 +82,7 @@ class MedicationsTask:
         drafted = [self._places[draft.code] for draft in drafts if draft.code in self._places]
         wanted = np.ones(len(probabilities), bool)
         wanted[barred + drafted] = False
-        best, active = likeliest(probabilities, wanted, top_k), patient.on_hand.orders
+        best, active = likeliest(probabilities, wanted, top_k), patient.safety_chart.orders
         medications = []
         for place, probability in zip(best, probabilities[best].tolist(), strict=True):
             drug = self._drugs[code := self.drug_codes[place]]
@@ -106,14 +106,16 @@ class MedicationsTask:
         known, describe = self._drugs, self._lexicon.describe
         orders = [
             UnrecognisedOrder(order.source, order.display)
-            for order in (*patient.on_hand.active_orders(), *drafts)
+            for order in (*patient.safety_chart.active_orders(), *drafts)
             if not (known.get(order.code) or describe(order.code)).recognised
         ]
         return sorted(orders, key=lambda order: order.order)
 
 
-def _moment(patient: PatientView, ranker: Ranker) -> Moment:
-    moment = Moment(patient.time, patient.chart, Memory.read(patient.memory.get(TASK)))
+def _moment(patient: PatientView, ranker: Ranker) -> RankerInput:
+    moment = RankerInput(
+        patient.time, patient.chart, MedicationsState.read(patient.encoder_state.get(TASK))
+    )
     if drafts := drug_drafts(patient.drafts):
         return with_drafts(moment, drafts, ranker.tokens, ranker.advance)
     return moment

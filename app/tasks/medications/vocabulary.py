@@ -21,7 +21,7 @@ RESULT_BANDS = 2 * (DECILES + 1)
 """No number, or one of ten deciles; then the same again for a result flagged as abnormal."""
 
 
-class Use(IntEnum):
+class DrugUse(IntEnum):
     """The ways a drug appears in a record. Each has its own token."""
 
     ORDERED = 0
@@ -33,10 +33,10 @@ class Use(IntEnum):
     """In a stay's first day, when home medicines are carried over."""
 
 
-FAMILIES = len(Use) + len(ITEM_KINDS)
+FAMILIES = len(DrugUse) + len(ITEM_KINDS)
 
 
-class Item(msgspec.Struct, frozen=True, omit_defaults=True):
+class VocabularyItem(msgspec.Struct, frozen=True, omit_defaults=True):
     kind: Kind
     code: str
     display: str = ""
@@ -45,9 +45,9 @@ class Item(msgspec.Struct, frozen=True, omit_defaults=True):
     """The nine values, in `unit`, that part a result's deciles."""
 
 
-class Vocabulary(msgspec.Struct, frozen=True):
+class MedicationsVocabulary(msgspec.Struct, frozen=True):
     drugs: tuple[str, ...]
-    items: tuple[Item, ...]
+    items: tuple[VocabularyItem, ...]
     """In the order of `ITEM_KINDS`."""
     age_groups: tuple[AgeGroup, ...]
     reads_medications: bool = True
@@ -63,10 +63,10 @@ def item_code(kind: Kind, code: str) -> str:
 class Tokens:
     """Drug `d` in use `u` is token `u * drug_count + d`. The items follow."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: MedicationsVocabulary) -> None:
         items = vocabulary.items
         self.drug_count = len(vocabulary.drugs)
-        self.first_item = len(Use) * self.drug_count
+        self.first_item = len(DrugUse) * self.drug_count
         self.count = self.first_item + len(items)
         self.drug_of = {code: drug for drug, code in enumerate(vocabulary.drugs)}
         self.input_drug_of = self.drug_of if vocabulary.reads_medications else {}
@@ -76,8 +76,10 @@ class Tokens:
             self.item_of[item.kind][item.code] = token
             if item.edges:
                 self.scales[token] = item.unit, item.edges
-        kinds = [len(Use) + ITEM_KINDS.index(item.kind) for item in items]
-        self.family = np.append(np.repeat(np.arange(len(Use)), self.drug_count), kinds).astype(int)
+        kinds = [len(DrugUse) + ITEM_KINDS.index(item.kind) for item in items]
+        self.family = np.append(np.repeat(np.arange(len(DrugUse)), self.drug_count), kinds).astype(
+            int
+        )
         self.is_banded = np.isin(np.arange(self.count), list(self.scales))
         widths = np.where(self.is_banded, RESULT_BANDS, 1)
         self.first_symbol = np.cumsum(widths) - widths

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from app.fhir.catalogue import OrderKind
+from app.order_sets import OrderKind
 from app.tasks.task import Answer, WithheldDrug
 
 

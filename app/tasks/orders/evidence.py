@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from app.tasks.orders.associations.counts import WINDOWS, Index, Pairs
+from app.tasks.orders.associations.counts import WINDOWS, AssociationIndex, Pairs
 from app.timeline.clock import DAY
 
 # A link is cited only if it is both marked and unlikely to be chance.
@@ -18,7 +18,7 @@ _CITED_FOR = {"ordered": DAY, "found": DAY, "reason": 7 * DAY, "diagnosis": 7 * 
 
 
 class Evidence:
-    def __init__(self, index: Index, pairs: Pairs, tokens: Sequence[str]) -> None:
+    def __init__(self, index: AssociationIndex, pairs: Pairs, tokens: Sequence[str]) -> None:
         """`tokens` are the names of the tally that the patient's facts are read from."""
         self._index = index
         self._facts = {fact.code: n for n, fact in enumerate(index.facts)}

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from numpy.typing import NDArray
 
-from app.tasks.orders.tally import Cells, minute_of, of_latest_tokens, unpack, window_starts
+from app.tasks.orders.encoder import Cells, minute_of, of_latest_tokens, unpack, window_starts
 from app.tasks.orders.tokens import ROLES, Tokenizer
 from app.tasks.runs import run_ends
 from app.timeline.chart import Chart
@@ -30,7 +30,7 @@ _STAY_FADE_HOURS = (1, 6, 24, 120)
 
 
 @dataclass(frozen=True, slots=True)
-class Features:
+class OrderFeatures:
     tokens: NDArray[np.int16]
     """In rising order."""
     values: NDArray[np.floating[Any]]
@@ -45,7 +45,7 @@ class Featurizer:
 
     def __call__(
         self, tally: bytes, chart: Chart, time: float, drafts: Sequence[Event] = ()
-    ) -> Features:
+    ) -> OrderFeatures:
         seen, history = _history(of_latest_tokens(tally, MOST_TOKENS_READ), minute_of(time))
         current = self.tokenizer.of_state(chart, time)
         drafted = self.tokenizer.of_events(drafts)
@@ -57,7 +57,7 @@ class Featurizer:
         values[tokens.searchsorted(current), _CURRENT] = 1
         values[tokens.searchsorted(drafted), _DRAFT] = 1
         context = [self._context(chart, time, bool(drafted)), self._activity(tokens, values)]
-        return Features(tokens.astype(np.int16), values, np.concatenate(context))
+        return OrderFeatures(tokens.astype(np.int16), values, np.concatenate(context))
 
     def _activity(
         self, tokens: NDArray[np.intp], values: NDArray[np.float32]
@@ -104,7 +104,7 @@ def _history(cells: Cells, now: int) -> tuple[NDArray[np.int64], NDArray[np.floa
     return tokens[last], history.T
 
 
-def network_inputs(rows: Sequence[Features], own_tokens: int) -> dict[str, NDArray[Any]]:
+def network_inputs(rows: Sequence[OrderFeatures], own_tokens: int) -> dict[str, NDArray[Any]]:
     """Padded with zeros, which add nothing. `own` lays each order's own tokens side by side."""
     width = max(1, *(len(row.tokens) for row in rows))
     tokens = np.zeros((len(rows), width), np.int64)

@@ -1,6 +1,6 @@
 """Which orders are ranked."""
 
-from app.fhir.catalogue import KINDS, OrderKind
+from app.order_sets import KINDS, OrderKind
 from app.timeline.events import Event, Kind
 
 # MIMIC-IV records that a test was ordered, but not which. That is context, and no suggestion.

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from app.bundle import Bundle
-from app.fhir.catalogue import Item, Member, OrderSet
-from app.fhir.catalogue.sets import distinct
+from app.models import ModelBundle
+from app.order_sets import Member, Orderable, OrderSet
+from app.order_sets.sets import distinct
 from app.tasks.orders.networks import ORDER_SETS
 from app.terminology.codes import code_for_name
 
@@ -37,7 +37,7 @@ class LearnedSets(msgspec.Struct, frozen=True):
     """The weights of `blend_inputs`, which give an item's log odds once its set is used."""
 
 
-def read_learned_sets(bundle: Bundle) -> LearnedSets:
+def read_learned_sets(bundle: ModelBundle) -> LearnedSets:
     return msgspec.json.decode(bundle.read(f"{ORDER_SETS}/{SETS_FILE}"), type=LearnedSets)
 
 
@@ -56,14 +56,14 @@ def chances_if_used(inputs: NDArray[np.float64], blend: Sequence[float]) -> NDAr
     return chances
 
 
-def aligned(sets: Sequence[OrderSet], orders: Sequence[Item]) -> list[OrderSet]:
+def aligned(sets: Sequence[OrderSet], orders: Sequence[Orderable]) -> list[OrderSet]:
     """With each item that has only a name, or no route, taken as the one order it can mean."""
     by_code = {order.code: order for order in orders}
     meanings = defaultdict(list)
     for order in orders:
         meanings[_vaguest_code(order)].append(order)
 
-    def meant(item: Item) -> Item:
+    def meant(item: Orderable) -> Orderable:
         if item.code not in by_code and len(options := meanings.get(item.code, [])) == 1:
             return options[0]
         return item
@@ -76,7 +76,7 @@ def aligned(sets: Sequence[OrderSet], orders: Sequence[Item]) -> list[OrderSet]:
     ]
 
 
-def _vaguest_code(order: Item) -> str:
+def _vaguest_code(order: Orderable) -> str:
     """The code that a catalogue gives the order when it has only its name."""
     if order.kind == "medication":
         return f"{order.code.partition('|')[0]}|unknown"

@@ -6,13 +6,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from app.bundle import Bundle
-from app.bundle.sessions import Session
+from app.models import ModelBundle
+from app.models.sessions import OnnxSession
+from app.site import Site
+from app.tasks.orders.encoder import Cells, OrdersEncoder, sightings, split_memory
 from app.tasks.orders.features import Featurizer, network_inputs
-from app.tasks.orders.tally import Cells, Tallies, sightings, split_memory
-from app.tasks.orders.tokens import Tokenizer, Vocabulary
+from app.tasks.orders.tokens import OrdersVocabulary, Tokenizer
 from app.tasks.task import PatientView
-from app.terminology.site import Site
 
 ORDERS, ORDER_SETS = "orders", "order-sets"
 VOCABULARY_FILE, GRAPH_FILE = "vocabulary.json", "network.onnx"
@@ -20,13 +20,17 @@ VOCABULARY_FILE, GRAPH_FILE = "vocabulary.json", "network.onnx"
 Probabilities = NDArray[np.float32]
 
 
-def read_vocabulary(bundle: Bundle, task: str) -> Vocabulary:
-    return msgspec.json.decode(bundle.read(f"{task}/{VOCABULARY_FILE}"), type=Vocabulary)
+def read_vocabulary(bundle: ModelBundle, task: str) -> OrdersVocabulary:
+    return msgspec.json.decode(bundle.read(f"{task}/{VOCABULARY_FILE}"), type=OrdersVocabulary)
 
 
-class Network:
+class OrdersModel:
     def __init__(
-        self, session: Session, vocabulary: Vocabulary, featurizer: Featurizer, tally_number: int
+        self,
+        session: OnnxSession,
+        vocabulary: OrdersVocabulary,
+        featurizer: Featurizer,
+        tally_number: int,
     ) -> None:
         self.vocabulary, self.featurizer = vocabulary, featurizer
         self.numbers = {order.code: n for n, order in enumerate(vocabulary.orders)}
@@ -47,24 +51,24 @@ class Network:
         return {name.partition(" ")[2] for name in names if name.startswith(("ordered ", "set "))}
 
     def _tally(self, patient: PatientView) -> bytes:
-        saved = patient.memory.get(ORDERS)
+        saved = patient.encoder_state.get(ORDERS)
         return split_memory(saved)[self._tally_number] if saved else b""
 
 
-class Networks:
+class OrdersModels:
     """The bundle's order networks by task name, and the encoder that feeds them."""
 
-    def __init__(self, bundle: Bundle, site: Site) -> None:
+    def __init__(self, bundle: ModelBundle, site: Site) -> None:
         trained = {t: read_vocabulary(bundle, t) for t in (ORDERS, ORDER_SETS) if bundle.has(t)}
         vocabularies = list(trained.values())
         # Networks that were trained on the same data share a vocabulary, and so a tally.
         distinct = [v for n, v in enumerate(vocabularies) if v not in vocabularies[:n]]
         self._tokenizers = [Tokenizer(vocabulary, site.lexicon) for vocabulary in distinct]
-        self.by_task: dict[str, Network] = {}
+        self.by_task: dict[str, OrdersModel] = {}
         for task, vocabulary in trained.items():
             number, session = distinct.index(vocabulary), bundle.session(f"{task}/{GRAPH_FILE}")
             featurizer = Featurizer(self._tokenizers[number], site.zone)
-            self.by_task[task] = Network(session, vocabulary, featurizer, number)
+            self.by_task[task] = OrdersModel(session, vocabulary, featurizer, number)
 
-    def encoder(self, saved: bytes | None) -> Tallies | None:
-        return Tallies(self._tokenizers, saved) if self._tokenizers else None
+    def encoder(self, saved: bytes | None) -> OrdersEncoder | None:
+        return OrdersEncoder(self._tokenizers, saved) if self._tokenizers else None

@@ -4,17 +4,17 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from app.fhir.catalogue import Item
+from app.order_sets import Orderable
 from app.safety import DrugIndex, Screen
 from app.tasks.orders.answers import OrderOptions, RankedOrder
-from app.tasks.orders.networks import Network, Probabilities
+from app.tasks.orders.networks import OrdersModel, Probabilities
 from app.tasks.ranking import likeliest
 from app.tasks.task import PatientView, WithheldDrug
 from app.terminology.drugs import Drug, Lexicon
 from app.timeline.events import Kind
 
 
-def drugs_among(items: Iterable[Item], lexicon: Lexicon) -> dict[str, Drug]:
+def drugs_among(items: Iterable[Orderable], lexicon: Lexicon) -> dict[str, Drug]:
     return {item.code: lexicon.describe(item.code) for item in items if item.kind == "medication"}
 
 
@@ -23,7 +23,7 @@ def drafted_codes(patient: PatientView) -> set[str]:
 
 
 class OrderRanker:
-    def __init__(self, network: Network, lexicon: Lexicon) -> None:
+    def __init__(self, network: OrdersModel, lexicon: Lexicon) -> None:
         self._numbers, self._orders = network.numbers, network.vocabulary.orders
         drugs = drugs_among(self._orders, lexicon)
         self._index = DrugIndex(drugs.values())
@@ -44,7 +44,7 @@ class OrderRanker:
         best, ranked = likeliest(chances, wanted, options.top_k), []
         for number, chance in zip(best, chances[best].tolist(), strict=True):
             order = self._orders[number]
-            active = order.code in patient.on_hand.orders
+            active = order.code in patient.safety_chart.orders
             known = order.code not in self._unrecognised
             ranked.append(RankedOrder(order.code, order.display, order.kind, chance, active, known))
         withheld = (self._orders[n] for n in barred)

@@ -8,17 +8,17 @@ from difflib import get_close_matches
 import numpy as np
 from numpy.typing import NDArray
 
+from app.csv_tables import did_you_mean
 from app.errors import InvalidInput
-from app.fhir.catalogue import Member, OrderSet
+from app.order_sets import Member, OrderSet
 from app.safety import DrugIndex, Screen
+from app.site import Site
 from app.tasks.advice import first_few
 from app.tasks.orders.answers import RankedSet, SetItem, SetOptions
 from app.tasks.orders.learned_sets import LearnedSets, aligned, blend_inputs, chances_if_used
-from app.tasks.orders.networks import Network, Probabilities
+from app.tasks.orders.networks import OrdersModel, Probabilities
 from app.tasks.orders.ranking import drafted_codes, drugs_among
 from app.tasks.task import PatientView, WithheldDrug
-from app.terminology.site import Site
-from app.terminology.tables import did_you_mean
 
 HIGHLIGHT_FROM = 0.5
 _UNKNOWN = -1
@@ -26,7 +26,7 @@ _MOST_NAMED = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class RankableSet:
     """A set as the serving profile defines it, tied to the network's outputs."""
 
     definition: OrderSet
@@ -40,7 +40,7 @@ class SetRanker:
     """The profile's catalogue decides which of the hospital's sets exist, and what they hold."""
 
     def __init__(
-        self, network: Network, learned: LearnedSets, catalogue: Sequence[OrderSet], site: Site
+        self, network: OrdersModel, learned: LearnedSets, catalogue: Sequence[OrderSet], site: Site
     ) -> None:
         self._blend, self._settings = learned.blend, site.profile.order_sets
         trained = [found.definition for found in learned.sets]
@@ -80,14 +80,14 @@ class SetRanker:
     def _is_approved(self, order_set: OrderSet) -> bool:
         return order_set.origin == "catalogue" or self._settings.approves(order_set.id)
 
-    def item_chances(self, offer: Offer, chances: Probabilities) -> NDArray[np.float64]:
+    def item_chances(self, offer: RankableSet, chances: Probabilities) -> NDArray[np.float64]:
         """NaN for an item that is not known."""
         alone = np.where(offer.item_outputs == _UNKNOWN, np.nan, chances[offer.item_outputs])
         inputs = blend_inputs(alone, offer.shares, chances[offer.output])
         return np.where(np.isnan(offer.shares), alone, chances_if_used(inputs, self._blend))
 
     def _set(
-        self, offer: Offer, patient: PatientView, screen: Screen, reasons: dict[str, str],
+        self, offer: RankableSet, patient: PatientView, screen: Screen, reasons: dict[str, str],
         chances: Probabilities,
     ) -> RankedSet:  # fmt: skip
         found, drafted = offer.definition, drafted_codes(patient)
@@ -107,7 +107,7 @@ class SetRanker:
 
     def _item(self, member: Member, chance: float, patient: PatientView, screen: Screen) -> SetItem:
         item, drug = member.item, self._drugs.get(member.item.code)
-        active = item.code in patient.on_hand.orders
+        active = item.code in patient.safety_chart.orders
         is_likely = chance >= HIGHLIGHT_FROM and not active
         return SetItem(
             item.code, item.display, item.kind, None if math.isnan(chance) else chance,
@@ -118,10 +118,12 @@ class SetRanker:
         )  # fmt: skip
 
 
-def _offer(found: OrderSet, number: int | None, learned: LearnedSets, network: Network) -> Offer:
+def _offer(
+    found: OrderSet, number: int | None, learned: LearnedSets, network: OrdersModel
+) -> RankableSet:
     codes = [member.item.code for member in found.members]
     shares = {} if number is None else learned.sets[number].shares
-    return Offer(
+    return RankableSet(
         found,
         _UNKNOWN if number is None else len(network.numbers) + number,
         np.array([network.numbers.get(code, _UNKNOWN) for code in codes], np.intp),
@@ -129,7 +131,7 @@ def _offer(found: OrderSet, number: int | None, learned: LearnedSets, network: N
     )
 
 
-def _differences(offers: Sequence[Offer], trained: Sequence[OrderSet]) -> list[str]:
+def _differences(offers: Sequence[RankableSet], trained: Sequence[OrderSet]) -> list[str]:
     now = {offer.definition.id.casefold(): offer.definition for offer in offers}
     unlearned = [offer.definition for offer in offers if offer.output == _UNKNOWN]
     gone = [found for found in trained if found.id.casefold() not in now]

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 
-from app.bundle import Bundle
-from app.fhir.catalogue import read_catalogue
+from app.models import ModelBundle
+from app.order_sets import read_catalogue
 from app.safety import Safety, Screen
+from app.site import Site
 from app.tasks.advice import Advice, Hook
 from app.tasks.orders import cards
 from app.tasks.orders.answers import OrderOptions, OrdersAnswer, OrderSetsAnswer, SetOptions
@@ -13,12 +14,11 @@ from app.tasks.orders.associations import Associations, AssociationsAnswer, Quer
 from app.tasks.orders.associations.counts import TASK as ASSOCIATIONS
 from app.tasks.orders.evidence import Evidence
 from app.tasks.orders.learned_sets import read_learned_sets
-from app.tasks.orders.networks import ORDER_SETS, ORDERS, Networks, Probabilities
+from app.tasks.orders.networks import ORDER_SETS, ORDERS, OrdersModels, Probabilities
 from app.tasks.orders.ranking import OrderRanker
 from app.tasks.orders.set_ranking import SetRanker
 from app.tasks.ranking import caveats_of, why_not_ranked
 from app.tasks.task import Encoder, Keep, PatientView, discard
-from app.terminology.site import Site
 from app.timeline.clock import DAY
 
 _NO_SETS = "The site's catalogue has none of the order sets that the model was trained on."
@@ -30,10 +30,10 @@ Scored = Probabilities | str
 class OrdersTask:
     name = ORDERS
 
-    def __init__(self, bundle: Bundle, site: Site, safety: Safety) -> None:
+    def __init__(self, bundle: ModelBundle, site: Site, safety: Safety) -> None:
         self._bundle, self._lexicon, self._safety = bundle, site.lexicon, safety
         self._stamps = {task: bundle.stamp(task) for task in (ORDERS, ORDER_SETS, ASSOCIATIONS)}
-        self._networks = Networks(bundle, site)
+        self._networks = OrdersModels(bundle, site)
         # Read even with no model, so that a broken catalogue shows at start-up.
         catalogue = read_catalogue(site)
         orders, sets = map(self._networks.by_task.get, (ORDERS, ORDER_SETS))
@@ -131,7 +131,7 @@ class OrdersTask:
         )
 
     def _screen(self, patient: PatientView) -> Screen:
-        return self._safety.screen(patient.on_hand, patient.time, patient.drafts)
+        return self._safety.screen(patient.safety_chart, patient.time, patient.drafts)
 
     def _cite(self, patient: PatientView, codes: Sequence[str]) -> Sequence[str | None]:
         if self._evidence is None or self._reader is None:

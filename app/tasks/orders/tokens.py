@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from app.fhir.catalogue import Item
+from app.order_sets import Orderable
 from app.tasks.ages import AgeGroup
 from app.terminology.drugs import Lexicon
 from app.timeline.chart import Chart
@@ -35,8 +35,8 @@ _AGE_BANDS = (28 / 365, 1, 12, 18, 40, 55, 70, 80)
 _CACHE_SIZE = 32_768
 
 
-class Vocabulary(msgspec.Struct, frozen=True):
-    orders: list[Item]
+class OrdersVocabulary(msgspec.Struct, frozen=True):
+    orders: list[Orderable]
     """What is predicted."""
     other_tokens: list[str]
     age_groups: list[AgeGroup]
@@ -86,7 +86,7 @@ def state_tokens(chart: Chart, time: float) -> Iterator[str]:
 
 
 class Tokenizer:
-    def __init__(self, vocabulary: Vocabulary, lexicon: Lexicon) -> None:
+    def __init__(self, vocabulary: OrdersVocabulary, lexicon: Lexicon) -> None:
         self.own_tokens = len(vocabulary.orders) * len(ROLES)
         self.names = vocabulary.tokens
         self._numbers = {token: n for n, token in enumerate(self.names)}

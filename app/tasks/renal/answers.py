@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from app.safety import Bar, Flag, Verdict
+from app.safety import Contraindication, Flag, Verdict
 from app.safety.gaps import Gap
-from app.safety.kidney import Kidney, Measure, Reading, Trend
+from app.safety.kidney import Kidney, KidneyEstimate, KidneyMeasure, Trend
 from app.safety.scope import Severity
-from app.tasks.renal.risk import Driver
+from app.tasks.renal.risk import RiskDriver
 from app.tasks.task import Answer
 from app.timeline.clock import HOUR, to_datetime_if_dated
 from app.timeline.events import Event
@@ -37,7 +37,7 @@ class KidneyFunction:
         return cls(
             _exact(egfr),
             f"{egfr.bound}{egfr.value:g}" if egfr and egfr.bound else None,
-            None if kidney.is_child else _exact(kidney.reading(Measure.CRCL)),
+            None if kidney.is_child else _exact(kidney.reading(KidneyMeasure.CRCL)),
             round(result.value, 2) if result and result.value and not result.comparator else None,
             kidney.weight and round(kidney.weight, 1),
             measured_at,
@@ -48,7 +48,7 @@ class KidneyFunction:
         )
 
 
-def _exact(reading: Reading | None) -> float | None:
+def _exact(reading: KidneyEstimate | None) -> float | None:
     return reading.value if reading and not (reading.bound or reading.gaps) else None
 
 
@@ -76,7 +76,7 @@ class Conflict:
     message: str
 
     @classmethod
-    def of(cls, order: Event, bar: Bar) -> "Conflict":
+    def of(cls, order: Event, bar: Contraindication) -> "Conflict":
         drug = order.code.partition("|")[0]
         return cls(order.source, drug, bar.kind, bar.severity, f"{order.display}: {bar.reason}.")
 
@@ -98,4 +98,4 @@ class DoseRisk(DoseCheck):
     risk: dict[str, float] | None = None
     """The chance of inappropriate doses at each daily rate, in the 30 days from `risk_from`."""
     risk_from: datetime | None = None
-    drivers: Sequence[Driver] = ()
+    drivers: Sequence[RiskDriver] = ()

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from functools import cache, lru_cache
 from pathlib import Path
 
-from app.terminology.tables import Row, read_table, read_text
+from app.csv_tables import CsvRow, read_table, read_text
 
 _DATA = Path(__file__).with_name("data")
 _SYSTEMS = ("icd10", "icd9")
@@ -12,7 +12,7 @@ _LONGEST_PREFIX = len("icd10:") + 5
 
 
 @cache
-def _rows(name: str) -> list[Row]:
+def _rows(name: str) -> list[CsvRow]:
     return read_table(read_text(_DATA / name), name, ["group", *_SYSTEMS], ["weight", "unless"])
 
 

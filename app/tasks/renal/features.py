@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from app.safety.kidney import ADULT, whole_years
+from app.site import Site
 from app.tasks.renal.diagnoses import elixhauser_score
-from app.tasks.renal.memory import FirstDay
+from app.tasks.renal.encoder import FirstDay
 from app.terminology.drugs import Drug
-from app.terminology.site import Site
 from app.timeline.chart import Chart
 from app.timeline.clock import DAY
 

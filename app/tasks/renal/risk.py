@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from app.bundle import Bundle
+from app.models import ModelBundle
 from app.tasks.renal.features import NUMBERS
 
 TASK = "renal"
@@ -18,7 +18,7 @@ DRIVERS = 5
 Matrix = NDArray[np.float32]
 
 
-class Inputs(msgspec.Struct, frozen=True):
+class RiskInputs(msgspec.Struct, frozen=True):
     names: list[str]
     means: list[float]
     """Of the training patients. They stand in for what is unknown."""
@@ -30,7 +30,7 @@ class Inputs(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Driver:
+class RiskDriver:
     feature: str
     value: float
     """The patient's own; 1 or 0 for yes or no."""
@@ -39,7 +39,7 @@ class Driver:
     in_words: str
 
     @classmethod
-    def of(cls, feature: str, value: float, effect: float) -> "Driver":
+    def of(cls, feature: str, value: float, effect: float) -> "RiskDriver":
         shown = f"{value:g}" if feature in NUMBERS else "yes" if value else "no"
         return cls(feature, value, effect, f"{feature}: {shown}")
 
@@ -47,12 +47,12 @@ class Driver:
 @dataclass(frozen=True, slots=True)
 class Risk:
     probabilities: dict[str, float]
-    drivers: list[Driver]
+    drivers: list[RiskDriver]
 
 
 class RiskModel:
-    def __init__(self, bundle: Bundle) -> None:
-        self.inputs = msgspec.json.decode(bundle.read(f"{TASK}/{INPUTS}"), type=Inputs)
+    def __init__(self, bundle: ModelBundle) -> None:
+        self.inputs = msgspec.json.decode(bundle.read(f"{TASK}/{INPUTS}"), type=RiskInputs)
         self._session = bundle.session(f"{TASK}/{GRAPH}")
         count = len(self.inputs.names)
         self._means = np.array(self.inputs.means, np.float32)
@@ -81,7 +81,9 @@ class RiskModel:
             Risk(
                 dict(zip(THRESHOLDS, own.round(5).tolist(), strict=True)),
                 [
-                    Driver.of(self.inputs.names[at], round(float(values[at]), 1), float(effect[at]))
+                    RiskDriver.of(
+                        self.inputs.names[at], round(float(values[at]), 1), float(effect[at])
+                    )
                     for at in top
                     if effect[at]
                 ],

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from app.bundle import Bundle, ModelStamp
+from app.models import ModelBundle, ModelStamp
 from app.safety import Flag, Safety, active_orders, drug_drafts
 from app.safety.allergies import allergy_caveats, unmapped_allergies
+from app.site import Site
 from app.tasks.advice import Advice, Hook
 from app.tasks.renal import cards
 from app.tasks.renal.answers import Conflict, DoseCheck, DoseRisk, KidneyFunction, NotChecked
+from app.tasks.renal.encoder import FirstDay, RenalEncoder, decode
 from app.tasks.renal.features import features_of, why_outside_cohort
-from app.tasks.renal.memory import FirstDay, RenalEncoder, decode
 from app.tasks.renal.risk import TASK, RiskModel
 from app.tasks.task import Encoder, Keep, PatientView, discard
-from app.terminology.site import Site
 from app.timeline.clock import to_datetime
 from app.timeline.events import Event
 
@@ -25,7 +25,7 @@ Checked = TypeVar("Checked", DoseCheck, DoseRisk)
 class RenalTask:
     name = TASK
 
-    def __init__(self, bundle: Bundle, site: Site, safety: Safety) -> None:
+    def __init__(self, bundle: ModelBundle, site: Site, safety: Safety) -> None:
         self._site, self._safety = site, safety
         self._model = RiskModel(bundle) if bundle.has(TASK) else None
         self._why_missing = bundle.why_missing(TASK)
@@ -48,7 +48,7 @@ class RenalTask:
 
     def active_findings(self, patient: PatientView) -> tuple[list[Flag], list[NotChecked]]:
         """The renal flags on the active orders, and those of a rule's drugs that went unchecked."""
-        verdicts = self._safety.judge_active(patient.on_hand, patient.time)
+        verdicts = self._safety.judge_active(patient.safety_chart, patient.time)
         flags = [flag for verdict in verdicts for flag in verdict.flags]
         return flags, [NotChecked.of(verdict) for verdict in verdicts if verdict.gaps]
 
@@ -56,7 +56,10 @@ class RenalTask:
         """Findings on drafts come before those on active orders."""
         advice: list[Advice | None] = []
         if drafts := drug_drafts(patient.drafts):
-            check, unmapped = self._check_drafts(patient), bool(unmapped_allergies(patient.on_hand))
+            check, unmapped = (
+                self._check_drafts(patient),
+                bool(unmapped_allergies(patient.safety_chart)),
+            )
             advice.append(cards.conflict_advice(check, drafts, unmapped))
             advice.append(cards.dose_advice(check, drafts))
         active = self._check_active(patient)
@@ -75,7 +78,7 @@ class RenalTask:
 
     def _check_active(self, patient: PatientView) -> DoseRisk:
         """Without the drafts: what they add is said of them."""
-        orders = active_orders(patient.on_hand, patient.drafts)
+        orders = active_orders(patient.safety_chart, patient.drafts)
         return self._check(DoseRisk, self._model_stamp, patient, orders, ())
 
     def _check(
@@ -86,7 +89,7 @@ class RenalTask:
         orders: Sequence[Event],
         drafts: Sequence[Event],
     ) -> Checked:
-        situation = self._safety.situation(patient.on_hand, patient.time, drafts)
+        situation = self._safety.situation(patient.safety_chart, patient.time, drafts)
         verdicts = [self._safety.renal.judge(order, situation) for order in orders]
         return answer(
             model=stamp,
@@ -95,13 +98,13 @@ class RenalTask:
             not_checked=[NotChecked.of(verdict) for verdict in verdicts if verdict.gaps],
             no_rule=[v.order.source for v in verdicts if not (v.rules or v.gaps)],
             conflicts=[Conflict.of(*met) for met in self._safety.conflicts(orders, situation)],
-            caveats=allergy_caveats(patient.on_hand),
+            caveats=allergy_caveats(patient.safety_chart),
         )
 
     def _add_risks(self, patients: Sequence[PatientView], answers: Sequence[DoseRisk]) -> None:
         scored, rows = [], []
         for patient, answer in zip(patients, answers, strict=True):
-            saved = patient.memory.get(TASK)
+            saved = patient.encoder_state.get(TASK)
             day = decode(saved).first_day if saved else None
             answer.unavailable = self._why_no_risk(patient, day)
             if day is not None and answer.unavailable is None:

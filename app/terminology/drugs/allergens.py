@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from app.terminology.drugs.phrases import Phrases, words_of
-from app.terminology.drugs.vocabulary import Vocabulary, built_in, listed, table, with_wider
+from app.terminology.drugs.vocabulary import DrugTables, built_in, listed, table, with_wider
 
 _LIST_SEPARATOR = re.compile(r"[,;/&+\n]|\b(?:and|or|except|but)\b", re.IGNORECASE)
 
@@ -31,7 +31,7 @@ class _Mention:
 
 
 class AllergenReader:
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: DrugTables) -> None:
         self._vocabulary = vocabulary
         self._codes: dict[str, _Mention] = {}
         self._wording: Phrases[_Mention] = Phrases()

@@ -3,32 +3,32 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from app.csv_tables import CsvRow, did_you_mean, read_table
 from app.terminology.drugs.codes import NDC, canonical_code, canonical_system
-from app.terminology.drugs.names import Reading, read_name
+from app.terminology.drugs.names import ParsedName, read_name
 from app.terminology.drugs.phrases import plain
 from app.terminology.drugs.routes import route_in
-from app.terminology.drugs.vocabulary import Vocabulary
-from app.terminology.tables import Row, did_you_mean, read_table
+from app.terminology.drugs.vocabulary import DrugTables
 from app.timeline.coding import Coding
 
 _LONGEST_COMPARED = 60
 
 
 class Formulary:
-    def __init__(self, text: str, vocabulary: Vocabulary) -> None:
+    def __init__(self, text: str, vocabulary: DrugTables) -> None:
         self._vocabulary = vocabulary
-        self._by_code: dict[tuple[str, str], tuple[int, Reading]] = {}
-        self._by_name: dict[str, Reading] = {}
+        self._by_code: dict[tuple[str, str], tuple[int, ParsedName]] = {}
+        self._by_name: dict[str, ParsedName] = {}
         if not text.strip():
             return
-        named: dict[str, list[tuple[Row, Reading]]] = {}
+        named: dict[str, list[tuple[CsvRow, ParsedName]]] = {}
         unfilled = set()
         optional = ["system", "code", "name", "route"]
         for row in read_table(text, "drug map", ["ingredients"], optional):
             if not row["ingredients"]:
                 unfilled.add(plain(row["name"]))
                 continue
-            reading = Reading(self._ingredients(row), route=route_in(row))
+            reading = ParsedName(self._ingredients(row), route=route_in(row))
             if not row["code"] and not plain(row["name"]):
                 raise row.fault("the row has neither a code nor a name")
             if row["code"]:
@@ -38,20 +38,20 @@ class Formulary:
         for name, rows in named.items():
             self._add_name(name, rows, is_shared=name in unfilled)
 
-    def find(self, codings: Iterable[Coding], names: Iterable[str]) -> Reading | None:
+    def find(self, codings: Iterable[Coding], names: Iterable[str]) -> ParsedName | None:
         for coding in codings:
             for system in (coding.system, ""):
                 if entry := self._by_code.get(_key(system, coding.code)):
                     return entry[1]
         return next(filter(None, (self._by_name.get(plain(name)) for name in names)), None)
 
-    def _add_code(self, row: Row, reading: Reading) -> None:
+    def _add_code(self, row: CsvRow, reading: ParsedName) -> None:
         key = _key(row["system"], row["code"])
         line, earlier = self._by_code.setdefault(key, (row.line, reading))
         if earlier != reading:
             raise row.fault(f"code {row['code']} is mapped differently on line {line}")
 
-    def _add_name(self, name: str, rows: list[tuple[Row, Reading]], is_shared: bool) -> None:
+    def _add_name(self, name: str, rows: list[tuple[CsvRow, ParsedName]], is_shared: bool) -> None:
         """A name beside a code may only be its label, such as "Insulin" or "Non-formulary"."""
         if deciding := [(row, reading) for row, reading in rows if not row["code"]]:
             first_row, first = deciding[0]
@@ -64,7 +64,7 @@ class Formulary:
             if not read_name(row["name"], self._vocabulary).is_complete:
                 self._by_name[name] = reading
 
-    def _ingredients(self, row: Row) -> frozenset[str]:
+    def _ingredients(self, row: CsvRow) -> frozenset[str]:
         found: set[str] = set()
         for part in map(str.strip, row["ingredients"].split("+")):
             reading = read_name(self._vocabulary.by_rxcui.get(part, part), self._vocabulary)
@@ -76,7 +76,7 @@ class Formulary:
         return frozenset(found)
 
 
-def near_matches(name: str, vocabulary: Vocabulary) -> list[str]:
+def near_matches(name: str, vocabulary: DrugTables) -> list[str]:
     """Ingredients spelled like `name`, for a person to choose from."""
     spellings = {text: term.ingredients for text, term in vocabulary.terms.items()}
     spellings |= {class_name: (class_name,) for class_name in vocabulary.classes}

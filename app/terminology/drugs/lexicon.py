@@ -8,11 +8,11 @@ from app.terminology.drugs.allergens import AllergenReader, Allergens
 from app.terminology.drugs.codes import NDC, RXNORM, SNOMED, canonical_code, canonical_system
 from app.terminology.drugs.drug import Drug, reaches_blood
 from app.terminology.drugs.formulary import Formulary, near_matches
-from app.terminology.drugs.names import Reading, are_fluids, read_name, says_more
+from app.terminology.drugs.names import ParsedName, are_fluids, read_name, says_more
 from app.terminology.drugs.phrases import plain
 from app.terminology.drugs.routes import choose_route
 from app.terminology.drugs.rxnorm import RxNorm
-from app.terminology.drugs.vocabulary import Ingredient, built_in
+from app.terminology.drugs.vocabulary import IngredientEntry, built_in
 from app.timeline.coding import Coding
 
 _CACHE_SIZE = 16_384
@@ -103,10 +103,10 @@ class Lexicon:
         route = choose_route(ingredients, hints, texts, reading.route)
         return self._drug(self._essential(frozenset(found), route), route)
 
-    def _best_reading(self, codings: tuple[Coding, ...], texts: Sequence[str]) -> Reading:
+    def _best_reading(self, codings: tuple[Coding, ...], texts: Sequence[str]) -> ParsedName:
         """The first code or name that is understood, unless a later one is more specific."""
         coded = [reading for reading in map(self._coded, codings) if reading.known]
-        best = Reading()
+        best = ParsedName()
         for reading in (*coded, *(read_name(text, self._vocabulary) for text in texts)):
             if not best.is_order:
                 break
@@ -114,7 +114,7 @@ class Lexicon:
             if is_first or says_more(reading, best, self._vocabulary):
                 best = reading
             elif reading.known == best.known and not best.route:
-                best = Reading(best.known, best.unknown, reading.route)
+                best = ParsedName(best.known, best.unknown, reading.route)
         # An RxNorm name that holds just the known part shows the rest to be a local remark.
         standard = (c.display for c in codings if canonical_system(c.system) == RXNORM)
         for reading in (read_name(text, self._vocabulary) for text in standard if best.unknown):
@@ -129,16 +129,16 @@ class Lexicon:
             return self._rxnorm.rxcui_of_ndc(code)
         return code if system == RXNORM else ""
 
-    def _coded(self, coding: Coding) -> Reading:
+    def _coded(self, coding: Coding) -> ParsedName:
         rxcui = self._rxcui(coding)
         if name := self._vocabulary.by_rxcui.get(rxcui):
-            return Reading(frozenset({name}))
+            return ParsedName(frozenset({name}))
         if self._rxnorm and rxcui:
             return self._rxnorm.reading(rxcui)
         ndc = canonical_code(NDC, coding.code) if canonical_system(coding.system) == NDC else ""
         # Orders often say only "Insulin"; the NDC, less its package digits, tells which one.
         insulin = self._vocabulary.insulin_by_ndc_product.get(ndc[:-2])
-        return read_name(insulin, self._vocabulary) if insulin else Reading()
+        return read_name(insulin, self._vocabulary) if insulin else ParsedName()
 
     def _are_fluids(self, names: Iterable[str]) -> bool:
         return are_fluids(names, self._vocabulary)
@@ -153,8 +153,8 @@ class Lexicon:
                 names = names - salts | {solution}
         return frozenset(name for name in names if not self._are_fluids([name])) or names
 
-    def _ingredient(self, name: str) -> Ingredient:
-        return self._vocabulary.ingredients.get(name) or Ingredient(name)
+    def _ingredient(self, name: str) -> IngredientEntry:
+        return self._vocabulary.ingredients.get(name) or IngredientEntry(name)
 
     def _build(self, names: frozenset[str], route: str) -> Drug:
         ingredients = [self._ingredient(name) for name in sorted(names)]

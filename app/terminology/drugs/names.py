@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from app.terminology.drugs.phrases import WORD, fold
-from app.terminology.drugs.vocabulary import Term, Vocabulary
+from app.terminology.drugs.vocabulary import DrugTables, Term
 
 # Brackets that open with "with" or "+" carry on the name, and are not set aside.
 _ASIDE = re.compile(r"[(\[{](?! ?(?:with\b|w/|and\b|plus\b|[+&]))([^()\[\]{}]*)[)\]}]")
@@ -18,7 +18,7 @@ _FILLER = Term(role="filler")
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class ParsedName:
     """Known ingredients, cleaned text that may name others, and the route a brand implies."""
 
     known: frozenset[str] = frozenset()
@@ -38,13 +38,13 @@ class _Piece:
     is_joined: bool
 
 
-def read_name(name: str, vocabulary: Vocabulary) -> Reading:
+def read_name(name: str, vocabulary: DrugTables) -> ParsedName:
     text = fold(name)
     whole = _pieces(text, vocabulary)
     asides = [_pieces(aside, vocabulary) for aside in _ASIDE.findall(text)]
     outside = _pieces(_ASIDE.sub(" ", text), vocabulary) if asides else whole
     if _is_not_an_order(outside, asides):
-        return Reading(unknown=_cleaned(whole), is_order=False)
+        return ParsedName(unknown=_cleaned(whole), is_order=False)
     reading = _read(outside, vocabulary)
     if not asides:
         return reading
@@ -60,14 +60,14 @@ def read_name(name: str, vocabulary: Vocabulary) -> Reading:
     return reading
 
 
-def says_more(later: Reading, earlier: Reading, vocabulary: Vocabulary) -> bool:
+def says_more(later: ParsedName, earlier: ParsedName, vocabulary: DrugTables) -> bool:
     """Whether `later` names the same drug as `earlier`, but more fully or more exactly."""
     if not later.is_complete or later.known <= earlier.known:
         return False
     return earlier.known - _loose(earlier.known, later.known, vocabulary) <= later.known
 
 
-def are_fluids(names: Iterable[str], vocabulary: Vocabulary) -> bool:
+def are_fluids(names: Iterable[str], vocabulary: DrugTables) -> bool:
     return all("fluid" in vocabulary.classes_of(name) for name in names)
 
 
@@ -87,7 +87,7 @@ def _is_not_an_order(outside: Sequence[_Piece], asides: Sequence[Sequence[_Piece
     )
 
 
-def _with_aside(reading: Reading, aside: Reading, vocabulary: Vocabulary) -> Reading:
+def _with_aside(reading: ParsedName, aside: ParsedName, vocabulary: DrugTables) -> ParsedName:
     """Brackets give an unknown brand's generic name, or more of a combination, or only a remark."""
     if not aside.is_complete or (reading.unknown and are_fluids(aside.known, vocabulary)):
         return reading
@@ -100,7 +100,7 @@ def _with_aside(reading: Reading, aside: Reading, vocabulary: Vocabulary) -> Rea
     return reading
 
 
-def _loose(names: frozenset[str], beside: frozenset[str], vocabulary: Vocabulary) -> set[str]:
+def _loose(names: frozenset[str], beside: frozenset[str], vocabulary: DrugTables) -> set[str]:
     """Names such as bare "insulin" that a more exact name beside them makes redundant."""
     return {
         name
@@ -110,7 +110,7 @@ def _loose(names: frozenset[str], beside: frozenset[str], vocabulary: Vocabulary
     }
 
 
-def _pieces(text: str, vocabulary: Vocabulary) -> list[_Piece]:
+def _pieces(text: str, vocabulary: DrugTables) -> list[_Piece]:
     matches = list(WORD.finditer(text))
     words = [match[0] for match in matches]
     pieces: list[_Piece] = []
@@ -127,7 +127,7 @@ def _pieces(text: str, vocabulary: Vocabulary) -> list[_Piece]:
     return pieces
 
 
-def _read(pieces: Sequence[_Piece], vocabulary: Vocabulary) -> Reading:
+def _read(pieces: Sequence[_Piece], vocabulary: DrugTables) -> ParsedName:
     known: set[str] = set()
     unknown: list[_Piece] = []
     route = ""
@@ -149,14 +149,14 @@ def _read(pieces: Sequence[_Piece], vocabulary: Vocabulary) -> Reading:
         elif _may_be_ingredient(pieces, index, is_past_name):
             unknown.append(piece)
     found = frozenset(known)
-    return Reading(found - _loose(found, found, vocabulary), _cleaned(unknown), route)
+    return ParsedName(found - _loose(found, found, vocabulary), _cleaned(unknown), route)
 
 
 def _names_something(pieces: Sequence[_Piece]) -> bool:
     return any(piece.term.ingredients or piece.term.role == "unknown" for piece in pieces)
 
 
-def _is_salt_of_previous(pieces: Sequence[_Piece], index: int, vocabulary: Vocabulary) -> bool:
+def _is_salt_of_previous(pieces: Sequence[_Piece], index: int, vocabulary: DrugTables) -> bool:
     """The potassium of losartan potassium, but not that of "saline with potassium"."""
     if index == 0 or pieces[index].term.role != "salt" or pieces[index].is_joined:
         return False

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
 
+from app.csv_tables import CsvRow, did_you_mean
 from app.terminology.drugs.phrases import Phrases, plain, words_of
-from app.terminology.drugs.vocabulary import Ingredient, listed, table
-from app.terminology.tables import Row, did_you_mean
+from app.terminology.drugs.vocabulary import IngredientEntry, listed, table
 
 ROUTES = (
     *("oral", "injection", "inhalation", "topical", "transdermal", "ophthalmic", "otic"),
@@ -38,7 +38,7 @@ def _clues() -> tuple[dict[str, str], Phrases[_Clue]]:
     return codes, wording
 
 
-def route_in(row: Row) -> str:
+def route_in(row: CsvRow) -> str:
     """The route group that a table's `route` cell names; empty when it leaves that open."""
     text = row["route"].lower()
     if text in ("", "unknown"):
@@ -51,7 +51,7 @@ def route_in(row: Row) -> str:
 
 
 def choose_route(
-    ingredients: Sequence[Ingredient], hints: Iterable[str], names: Iterable[str], implied: str
+    ingredients: Sequence[IngredientEntry], hints: Iterable[str], names: Iterable[str], implied: str
 ) -> str:
     """The order's route, else the name's, the brand's (`implied`) or the ingredients' only one."""
     may_flush = all("line care" in ingredient.classes for ingredient in ingredients)

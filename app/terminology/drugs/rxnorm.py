@@ -7,8 +7,8 @@ from pathlib import Path
 
 from app.errors import InvalidInput
 from app.terminology.drugs.codes import NDC, canonical_code
-from app.terminology.drugs.names import Reading, read_name
-from app.terminology.drugs.vocabulary import Ingredient, Vocabulary
+from app.terminology.drugs.names import ParsedName, read_name
+from app.terminology.drugs.vocabulary import DrugTables, IngredientEntry
 
 _COLUMN_COUNTS = {"RXNCONSO.RRF": 18, "RXNREL.RRF": 16, "RXNSAT.RRF": 13}
 _SYNONYM_TYPES = frozenset({"SY", "TMSY", "PSN", "ET"})
@@ -21,7 +21,7 @@ _TOWARDS_INGREDIENTS = frozenset(
 class RxNorm:
     """`vocabulary` is the given one plus the release's other ingredients, which have no class."""
 
-    def __init__(self, folder: Path, vocabulary: Vocabulary) -> None:
+    def __init__(self, folder: Path, vocabulary: DrugTables) -> None:
         self._folder = folder / "rrf" if (folder / "rrf").is_dir() else folder
         self._digest = hashlib.sha256()
         self._types: dict[str, str] = {}
@@ -34,7 +34,7 @@ class RxNorm:
         self._read_ndcs()
         self._ingredients = self._name_ingredients(vocabulary)
         self.vocabulary = vocabulary.extended(
-            Ingredient(name, rxcui) for rxcui, name in self._ingredients.items()
+            IngredientEntry(name, rxcui) for rxcui, name in self._ingredients.items()
         )
         self.digest = self._digest.hexdigest()
 
@@ -44,7 +44,7 @@ class RxNorm:
     def dose_form(self, rxcui: str) -> str:
         return self._forms.get(rxcui, "")
 
-    def reading(self, rxcui: str) -> Reading:
+    def reading(self, rxcui: str) -> ParsedName:
         found, seen, waiting = set(), {rxcui}, [rxcui]
         while waiting:
             concept = waiting.pop()
@@ -54,7 +54,7 @@ class RxNorm:
             parts = set(self._parts.get(concept, ())) - seen
             seen |= parts
             waiting += parts
-        return Reading(frozenset(found))
+        return ParsedName(frozenset(found))
 
     def _read_concepts(self) -> None:
         for row in self._rows("RXNCONSO.RRF"):
@@ -84,7 +84,7 @@ class RxNorm:
                 if source == "RXNORM" or ndc not in self._ndcs:
                     self._ndcs[ndc] = rxcui
 
-    def _name_ingredients(self, vocabulary: Vocabulary) -> dict[str, str]:
+    def _name_ingredients(self, vocabulary: DrugTables) -> dict[str, str]:
         """Built-in names win, so that lithium carbonate meets the rules for lithium."""
         names = {}
         for rxcui in sorted(rxcui for rxcui, kind in self._types.items() if kind == "IN"):

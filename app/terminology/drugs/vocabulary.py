@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from app.csv_tables import CsvRow, read_table, read_text
 from app.terminology.drugs.phrases import Phrases
-from app.terminology.tables import Row, read_table, read_text
 
 DATA = Path(__file__).with_name("data")
 
 
 @dataclass(frozen=True, slots=True)
-class Ingredient:
+class IngredientEntry:
     name: str
     rxcui: str = ""
     classes: frozenset[str] = frozenset()
@@ -38,8 +38,8 @@ class Term:
 
 
 @dataclass(frozen=True, slots=True)
-class Vocabulary:
-    ingredients: Mapping[str, Ingredient]
+class DrugTables:
+    ingredients: Mapping[str, IngredientEntry]
     by_rxcui: Mapping[str, str]
     classes: Mapping[str, DrugClass]
     terms: Phrases[Term]
@@ -51,7 +51,7 @@ class Vocabulary:
         ingredient = self.ingredients.get(name)
         return ingredient.classes if ingredient else frozenset()
 
-    def extended(self, ingredients: Iterable[Ingredient]) -> "Vocabulary":
+    def extended(self, ingredients: Iterable[IngredientEntry]) -> "DrugTables":
         """This vocabulary with further ingredients; what it already knows stands."""
         known, by_rxcui, terms = dict(self.ingredients), dict(self.by_rxcui), self.terms.copy()
         for ingredient in ingredients:
@@ -61,7 +61,7 @@ class Vocabulary:
         return replace(self, ingredients=known, by_rxcui=by_rxcui, terms=terms)
 
 
-def table(name: str, *columns: str) -> list[Row]:
+def table(name: str, *columns: str) -> list[CsvRow]:
     return read_table(read_text(DATA / name), name, columns)
 
 
@@ -70,7 +70,7 @@ def listed(cell: str) -> tuple[str, ...]:
 
 
 @cache
-def built_in() -> Vocabulary:
+def built_in() -> DrugTables:
     classes = _classes()
     terms: Phrases[Term] = Phrases()
     roles = {
@@ -85,7 +85,7 @@ def built_in() -> Vocabulary:
     ingredients, by_rxcui = {}, {}
     for row in table("ingredients.csv", "ingredient", "rxcui", "classes", "routes", "other names"):
         name, rxcuis = row["ingredient"], listed(row["rxcui"])
-        ingredients[name] = Ingredient(
+        ingredients[name] = IngredientEntry(
             name,
             rxcuis[0] if rxcuis else "",
             with_wider(listed(row["classes"]), classes),
@@ -103,7 +103,7 @@ def built_in() -> Vocabulary:
                 if not word[0].isdigit():
                     terms.add(word, Term(role="form"))
     insulins = _lists("insulin_ndcs.csv", "product", "ndc products")
-    return Vocabulary(
+    return DrugTables(
         ingredients,
         by_rxcui,
         classes,

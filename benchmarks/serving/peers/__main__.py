@@ -5,7 +5,7 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-from app.bundle import Bundle, locate
+from app.models import ModelBundle, locate
 from benchmarks.medications_bundle import paper_scale_bundle
 from benchmarks.serving import calls
 from benchmarks.serving.day import hospital_day
@@ -43,7 +43,7 @@ def main() -> None:
 
 
 def _at_paper_scale(setup: Setup, out: Path) -> Setup:
-    bundle = paper_scale_bundle(Bundle(locate(setup.model)), out)
+    bundle = paper_scale_bundle(ModelBundle(locate(setup.model)), out)
     size = bundle.manifest.tasks["medications"].details
     print(f"Medications model: random weights, {size['drugs']} drugs, {size['lstm_units']} units.")
     return replace(setup, model=str(out))

@@ -12,11 +12,11 @@ from fastapi import FastAPI, Request, Response
 
 from app.fhir.readers import read_events
 from app.fhir.record import Record
-from app.state.encoded import Folded, Head, Journal, head_at
+from app.state.encoded import CurrentState, EncodedState, ReplayLog, state_at
 from app.storage.reads import Snapshot, list_patients, read_revisions
 from app.tasks.medications import MedicationsTask
+from app.timeline.as_of import AsOf
 from app.timeline.events import Event
-from app.timeline.moment import Moment
 from benchmarks.servers.processes import LOOPBACK
 from benchmarks.serving.peers.scorer import Scorer, read_query
 
@@ -29,25 +29,25 @@ class ReplayingScorer(Scorer):
         self._keep_events = keep_events
         if keep_events:
             for patient_id in list(list_patients(self.database)):
-                self._journal(patient_id)
+                self._replay_log(patient_id)
 
-    def heads(self, wanted: Sequence[tuple[str, Moment]]) -> list[Head]:
+    def current_states(self, wanted: Sequence[tuple[str, AsOf]]) -> list[CurrentState]:
         # The other tasks' encoders would be work that this route does not need.
         tasks = [self.engine.task(MedicationsTask)]
-        return [head_at(self._journal(who), when.cutoff, tasks, None) for who, when in wanted]
+        return [state_at(self._replay_log(who), when.cutoff, tasks, None) for who, when in wanted]
 
-    def _journal(self, patient_id: str) -> Journal:
+    def _replay_log(self, patient_id: str) -> ReplayLog:
         revision = read_revisions(self.database, [patient_id])[patient_id]
         key = f"replay:{patient_id}:{revision}"
         if self._keep_events and (kept := self.cache.get([key])[0]):
-            return Journal(revision, [], Folded(), _EVENTS.decode(kept))
+            return ReplayLog(revision, [], EncodedState(), _EVENTS.decode(kept))
         with self.database.snapshot() as connection:
             snapshot = Snapshot(connection)
             resources = snapshot.record(snapshot.owners(patient_id), {})
         events = read_events(Record(resources, self.engine.site))
         if self._keep_events:
             self.cache.put({key: msgspec.msgpack.encode(events)})
-        return Journal(revision, [], Folded(), events)
+        return ReplayLog(revision, [], EncodedState(), events)
 
 
 def main(port: str, source: str) -> None:

@@ -16,13 +16,13 @@ from fastapi import Request
 from fastapi.routing import APIRoute
 from mosec import Server, Worker  # type: ignore[import-not-found]
 
-from app.api.auth import Doorkeeper
-from app.api.client import Running, Session
+from app.api.auth import Authenticator
+from app.api.client import AppState, RequestContext
 from app.api.routes import ROUTERS
 from app.cds.calls import Hooks
 from app.logs import configure_logs
-from app.service.interpreter import shorten_thread_turns, tune_collector
-from app.service.service import Service
+from app.serving.interpreter import shorten_thread_turns, tune_collector
+from app.serving.service import Service
 from app.settings import read_settings
 from benchmarks.servers.processes import LOOPBACK
 from benchmarks.serving.peers.scorer import Query, Scorer, read_query
@@ -57,7 +57,7 @@ class Day(Worker):  # type: ignore[misc]
         super().__init__()
         configure_logs()
         service = Service(read_settings())
-        self._running = Running(service, Hooks(service), Doorkeeper(service, open_to_all=False))
+        self._running = AppState(service, Hooks(service), Authenticator(service, open_to_all=False))
         self._routes = [
             (route, "request" in inspect.signature(route.endpoint).parameters)
             for router in ROUTERS
@@ -80,9 +80,13 @@ class Day(Worker):  # type: ignore[misc]
 
     async def _answer(self, call: Envelope) -> bytes:
         running = self._running
-        caller = await running.doorkeeper.admit(f"Bearer {call.key}", call.path, hook_route=False)
+        caller = await running.authenticator.admit(
+            f"Bearer {call.key}", call.path, hook_route=False
+        )
         endpoint, action, arguments = self._route(call)
-        response = await endpoint(Session(running, caller, action, bytes(call.body)), **arguments)
+        response = await endpoint(
+            RequestContext(running, caller, action, bytes(call.body)), **arguments
+        )
         return bytes(response.body)
 
     def _route(self, call: Envelope) -> tuple[Callable[..., Any], str, dict[str, Any]]:

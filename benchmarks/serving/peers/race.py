@@ -110,8 +110,8 @@ class Race:
                 require_same_ranking(ours, server.ask(call), f"Wardcast and {server.name}")
             if server.submit(asks[0], f"{KEY_PREFIX}unknown")[0] == 200:
                 raise WrongAnswer(f"{server.name} answered without a valid key")
-        heads = self.deployment.redis.client.scan_iter("wardcast:*:head", count=1000)
-        if len({key.split(b":")[1] for key in heads}) != 1:
+        keys = self.deployment.redis.client.scan_iter("wardcast:*:state", count=1000)
+        if len({key.split(b":")[1] for key in keys}) != 1:
             raise WrongAnswer("The servers do not share their state: did the code change mid-run?")
 
 

@@ -9,23 +9,23 @@ from datetime import datetime
 
 import msgspec
 
-from app.bundle import Bundle, locate
 from app.errors import Unauthenticated
-from app.service.engine import Engine, TaskMethod
-from app.service.interpreter import tune_collector
-from app.service.questions import Question, serve
+from app.models import ModelBundle, locate
+from app.serving.engine import Engine, TaskMethod
+from app.serving.interpreter import tune_collector
+from app.serving.requests import PredictionRequest, serve
 from app.settings import read_settings
+from app.site.profile import read_profile
 from app.state.caches import open_cache
-from app.state.encoded import Head
+from app.state.encoded import CurrentState
 from app.state.states import view_of
 from app.storage import audit
 from app.storage.keys import TRUSTED_FOR_SECONDS, key_digest, list_keys
 from app.storage.schema import open_database
 from app.storage.scopes import Scope
 from app.tasks.medications import MedicationsTask
-from app.terminology.site.profile import read_profile
+from app.timeline.as_of import AsOf
 from app.timeline.clock import from_datetime
-from app.timeline.moment import Moment
 
 _RANK = TaskMethod(MedicationsTask, MedicationsTask.rank)
 
@@ -48,7 +48,7 @@ class Scorer:
         assert settings.site
         self.database = open_database(settings.database_url)
         self.cache = open_cache(settings.redis_url)
-        bundle = Bundle(locate(settings.model))
+        bundle = ModelBundle(locate(settings.model))
         self.engine = Engine(bundle, read_profile(settings.site), self.database, self.cache)
         self._trusted: dict[str, tuple[str, float]] = {}
         tune_collector()
@@ -57,11 +57,11 @@ class Scorer:
         """One revision query, one cache read, one run of each graph and one audit commit."""
         now = time.time()
         questions = [
-            Question(
+            PredictionRequest(
                 caller=self._holder_of(query.key),
                 action="predict/medications",
                 patient_id=query.patient_id,
-                moment=Moment(now, from_datetime(query.at) if query.at else None),
+                moment=AsOf(now, from_datetime(query.at) if query.at else None),
                 scorer=_RANK,
                 options=query.top_k,
             )
@@ -69,20 +69,20 @@ class Scorer:
         ]
         wanted = [(question.patient_id, question.moment) for question in questions]
         patients = [
-            view_of(patient_id, head, moment, ())
-            for (patient_id, moment), head in zip(wanted, self.heads(wanted), strict=True)
+            view_of(patient_id, state, moment, ())
+            for (patient_id, moment), state in zip(wanted, self.current_states(wanted), strict=True)
         ]
         answers = _RANK(self.engine, patients, [query.top_k for query in queries])
         served = list(map(serve, questions, patients, answers))
         audit.record(self.database, [each.audit for each in served])
         return [each.json for each in served]
 
-    def heads(self, wanted: Sequence[tuple[str, Moment]]) -> list[Head]:
+    def current_states(self, wanted: Sequence[tuple[str, AsOf]]) -> list[CurrentState]:
         states = self.engine.states
         cached = states.current(patient_id for patient_id, _ in wanted)
         return [
-            head
-            if (head := cached[patient_id]) and head.holds_at(moment.cutoff)
+            state
+            if (state := cached[patient_id]) and state.holds_at(moment.cutoff)
             else states.refresh(patient_id, moment)[0]
             for patient_id, moment in wanted
         ]

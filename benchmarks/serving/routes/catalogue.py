@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
-from app.cds.needs import NEED_FOR_TYPE
+from app.cds.queries import QUERY_FOR_TYPE
 from app.tasks.advice import Hook
 from benchmarks.servers.bundles import another_version
 from benchmarks.serving import calls
@@ -49,7 +49,7 @@ def cold(deployment: Deployment, name: str, call: Call) -> Case:
 def prefetch_only(size: int, ward: Ward) -> Call:
     """A hook call about a patient whom the store has never heard of."""
     record = many_stays(
-        "visitor", size, ward.now, ward.seed, lambda each: each["resourceType"] in NEED_FOR_TYPE
+        "visitor", size, ward.now, ward.seed, lambda each: each["resourceType"] in QUERY_FOR_TYPE
     )
     return calls.hook("order-select", "visitor", record)
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from app.bundle import locate
+from app.models import locate
 from benchmarks.servers.processes import environment
 from benchmarks.servers.wardcast import WARDCAST
 from benchmarks.serving import calls

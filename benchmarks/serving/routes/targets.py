@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from random import Random
 
-from app.state.states import Work
+from app.state.states import CacheOutcome
 from app.storage.erasure import patient_digest
 from app.tasks.advice import Hook
 from benchmarks.serving import calls
@@ -78,7 +78,7 @@ def _history_rows(deployment: Deployment, setup: Setup) -> Iterator[Row]:
         cached = deployment.connection.ask(check := calls.medications(patient_id, at=at))
         case = cold(deployment, "", calls.hook("order-select", patient_id))
         (cost,) = measure(deployment, [case], setup.seconds / 3)
-        if cost.state_reads[Work.REBUILT] < len(cost.walls):
+        if cost.state_reads[CacheOutcome.REBUILT] < len(cost.walls):
             raise WrongAnswer("Emptying Redis did not make the service rebuild its state")
         require_same_ranking(cached, deployment.connection.ask(check), "cached and rebuilt state")
         yield _limit(f"a hook call with no cached state; {shape}", 500, cost)

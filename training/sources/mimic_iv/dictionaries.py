@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from app.csv_tables import read_table, read_text
 from app.errors import InvalidInput
 from app.terminology.codes import LOINC_CODE
-from app.terminology.tables import read_table, read_text
 from training.sources import fhir
 from training.sources.fhir import Element
 from training.sources.mimic_iv import rows

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from app.terminology.site import Site
+from app.site import Site
 from app.timeline.coding import Coding
 from training.sources.simulator import catalogue
 from training.sources.simulator.history import History

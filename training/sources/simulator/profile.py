@@ -1,8 +1,8 @@
 """The simulated hospital's site profile, for an export and for the demo's ward."""
 
-from app.terminology.site.fields import SiteFile
-from app.terminology.site.order_sets import OrderSetSettings
-from app.terminology.site.profile import DataOrigin, Maps, SiteProfile
+from app.site.fields import SiteFile
+from app.site.order_sets import OrderSetSettings
+from app.site.profile import DataOrigin, Maps, SiteProfile
 from training.sources.export import Origin
 from training.sources.simulator.catalogue import catalogue_csv
 from training.sources.simulator.charting import ZONE

@@ -9,16 +9,16 @@ from app.tasks.discharge.counts import LEVEL, expected_count
 from app.tasks.discharge.model import HORIZONS
 from app.timeline.clock import HOUR
 from training.dataset.people import SMALLEST_GROUP
-from training.measures.binary import Scored, calibration_error, discrimination, probability_measures
-from training.measures.bootstrap import Bootstrap, Draws, margins_of, metrics_of
-from training.measures.curves import (
+from training.metrics.binary import Scored, calibration_error, discrimination, probability_measures
+from training.metrics.bootstrap import Bootstrap, BootstrapSamples, margins_of, metrics_of
+from training.metrics.curves import (
     calibration_plot,
     decision_plot,
     precision_recall_plot,
     roc_plot,
 )
-from training.measures.exhibits import SERVED, Cell, Evaluation, Plot, Table
-from training.measures.subgroups import group_row, subgroup_table
+from training.metrics.exhibits import SERVED, Cell, Evaluation, Plot, Table
+from training.metrics.subgroups import group_row, subgroup_table
 from training.tasks.discharge.examples import MORNING, Flags, Outcomes
 from training.tasks.discharge.stays import Ending
 from training.tasks.discharge.trial import HOURS, Trial
@@ -52,12 +52,12 @@ def evaluate(trial: Trial, who: str) -> Evaluation:
     )
 
 
-def _figures(trial: Trial, model: str) -> dict[str, Draws]:
+def _figures(trial: Trial, model: str) -> dict[str, BootstrapSamples]:
     measured = {d: probability_measures(trial.bootstrap, trial.scored(model, d)) for d in HORIZONS}
     return {f"{name}_{d}d": measured[d][name] for name in measured[1] for d in HORIZONS}
 
 
-def _aurocs(trial: Trial, bootstrap: Bootstrap) -> dict[str, Draws]:
+def _aurocs(trial: Trial, bootstrap: Bootstrap) -> dict[str, BootstrapSamples]:
     return {
         f"auroc_{days}d": discrimination(bootstrap, trial.scored(SERVED, days))["auroc"]
         for days in _NEAR

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.tasks.discharge.inputs import Inputs, Matrix, Moment
-from app.tasks.discharge.memory import DischargeEncoder, read_saved
+from app.site import Site
+from app.tasks.discharge.encoder import DischargeEncoder, read_saved
+from app.tasks.discharge.inputs import DischargeInputs, FeatureRow, Matrix
 from app.tasks.discharge.model import local_hour
 from app.tasks.discharge.population import Population, Populations
-from app.terminology.site import Site
 from app.timeline.clock import DAY
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Cohort, Timeline
@@ -100,13 +100,13 @@ def patient_examples(
     number: int,
     site: Site,
     population: Population,
-    inputs: Inputs,
+    inputs: DischargeInputs,
     schedule: Schedule,
 ) -> tuple[Examples, Person] | None:
     """None if the patient is never in the population."""
     encoder = DischargeEncoder({population: inputs}, None)
     cursor, populations = Cursor(timeline.events, [encoder]), Populations(site)
-    taken: list[Moment] = []
+    taken: list[FeatureRow] = []
     entries, person = [], None
     for stay in admissions(timeline.events):
         for time in moments(stay, schedule, site.zone):
@@ -130,7 +130,11 @@ def patient_examples(
 
 
 def each_patient(
-    cohort: Cohort, population: Population, inputs: Inputs, schedule: Schedule, first: int = 0
+    cohort: Cohort,
+    population: Population,
+    inputs: DischargeInputs,
+    schedule: Schedule,
+    first: int = 0,
 ) -> Iterator[tuple[Examples, Person]]:
     """The patients who have rows, numbered from `first`."""
     for timeline in cohort:
@@ -140,7 +144,11 @@ def each_patient(
 
 
 def collect(
-    cohort: Cohort, population: Population, inputs: Inputs, schedule: Schedule, most_rows: int
+    cohort: Cohort,
+    population: Population,
+    inputs: DischargeInputs,
+    schedule: Schedule,
+    most_rows: int,
 ) -> Examples | None:
     """At most about `most_rows`, evenly thinned as they come. None if there are no rows."""
     random = np.random.default_rng(0)

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import logit
 
 from app.tasks.discharge.model import EXPLAINED_HORIZON, DischargeModel
-from training.measures.exhibits import Plot
-from training.measures.plots import shap_summary
+from training.metrics.exhibits import Plot
+from training.metrics.plots import shap_summary
 from training.tasks.discharge.examples import Examples, Floats
 
 _ROWS = 120

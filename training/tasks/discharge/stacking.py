@@ -8,23 +8,23 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from app.bundle import Bundle
-from app.bundle.manifest import Estimate
-from app.bundle.sessions import Session
-from app.tasks.discharge.adult.vocabulary import Vocabulary
-from app.tasks.discharge.inputs import Inputs
+from app.models import ModelBundle
+from app.models.manifest import Estimate
+from app.models.sessions import OnnxSession
+from app.site import Site
+from app.tasks.discharge.adult.vocabulary import AdultVocabulary
+from app.tasks.discharge.inputs import DischargeInputs
 from app.tasks.discharge.model import (
     DESCRIPTION,
     GRAPH,
     HORIZONS,
-    Description,
     DischargeModel,
+    DischargeModelConfig,
     local_hour,
 )
 from app.tasks.discharge.population import Population
-from app.terminology.site import Site
-from training.measures.binary import Scored, discrimination
-from training.measures.bootstrap import Bootstrap, estimates
+from training.metrics.binary import Scored, discrimination
+from training.metrics.bootstrap import Bootstrap, estimates
 from training.tasks.discharge.calibration import Hazards, fit_hazards
 from training.tasks.discharge.examples import Examples, Flags, Floats, Outcomes
 from training.tasks.discharge.graph import build_graph
@@ -97,7 +97,9 @@ def fit_model(examples: Examples, learners: Sequence[Learner], seed: int) -> Mod
 def _check(graph: bytes, parts: Sequence[Fitted], hazards: Hazards, sample: Examples) -> None:
     hours = sample.outcomes.hour
     trained = hazards.within(np.hstack([part.sample for part in parts]), hours)
-    served, _ = Session(graph).run({"features": sample.rows, "hour": hours[:, None].astype("f")})
+    served, _ = OnnxSession(graph).run(
+        {"features": sample.rows, "hour": hours[:, None].astype("f")}
+    )
     np.testing.assert_allclose(served, trained, atol=_EXPORT_TOLERANCE, err_msg="ONNX export")
 
 
@@ -112,7 +114,7 @@ def _validation(within: Floats, outcomes: Outcomes, seed: int) -> dict[str, Esti
 
 
 def inherited(
-    bundle: Bundle | None, population: Population, inputs: Inputs, site: Site
+    bundle: ModelBundle | None, population: Population, inputs: DischargeInputs, site: Site
 ) -> list[Learner]:
     """The bundle's model as one more score, if it has one. `inputs` must cover its columns."""
     if bundle is None or not bundle.has(population.task):
@@ -138,9 +140,11 @@ def inherited(
 
 
 def write_model(
-    folder: Path, model: Model, outcomes: Outcomes, zone: tzinfo, vocabulary: Vocabulary | None
+    folder: Path, model: Model, outcomes: Outcomes, zone: tzinfo, vocabulary: AdultVocabulary | None
 ) -> None:
     hours = [local_hour(time, zone) for time in np.unique(outcomes.until[outcomes.discharged])]
     later_in_day = [round(float(np.greater_equal(hours, hour).mean()), 2) for hour in range(25)]
     (folder / GRAPH).write_bytes(model.graph)
-    (folder / DESCRIPTION).write_bytes(msgspec.json.encode(Description(later_in_day, vocabulary)))
+    (folder / DESCRIPTION).write_bytes(
+        msgspec.json.encode(DischargeModelConfig(later_in_day, vocabulary))
+    )

@@ -7,13 +7,13 @@ from itertools import islice
 import numpy as np
 
 from app.progress import track
+from app.site import Site
 from app.tasks.discharge.model import HORIZONS, DischargeModel
 from app.tasks.discharge.population import Population
-from app.terminology.site import Site
 from training.dataset.people import Person
-from training.measures.binary import Scored
-from training.measures.bootstrap import Bootstrap
-from training.measures.exhibits import SERVED, Plot
+from training.metrics.binary import Scored
+from training.metrics.bootstrap import Bootstrap
+from training.metrics.exhibits import SERVED, Plot
 from training.tasks.discharge.baselines import fit_baselines
 from training.tasks.discharge.examples import (
     MORNING,

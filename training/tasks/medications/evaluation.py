@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
-from training.measures.binary import Scored, calibration_error, discrimination
-from training.measures.bootstrap import Bootstrap, margins_of, metrics_of
-from training.measures.curves import (
+from training.metrics.binary import Scored, calibration_error, discrimination
+from training.metrics.bootstrap import Bootstrap, margins_of, metrics_of
+from training.metrics.curves import (
     calibration_plot,
     decision_plot,
     precision_recall_plot,
     roc_plot,
 )
-from training.measures.exhibits import SERVED, Evaluation, Plot, Table
-from training.measures.subgroups import subgroup_table
+from training.metrics.exhibits import SERVED, Evaluation, Plot, Table
+from training.metrics.subgroups import subgroup_table
 from training.options import Options
 from training.tasks.medications import exhibits
 from training.tasks.medications.baselines import ABLATION

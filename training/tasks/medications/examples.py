@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.tasks.medications.bags import Bags, Integers
-from app.tasks.medications.features import Features, Moment, features_of
-from app.tasks.medications.memory import ORDER_EVENT_SPAN, MedicationsEncoder, Memory
+from app.tasks.medications.encoder import ORDER_EVENT_SPAN, MedicationsEncoder, MedicationsState
+from app.tasks.medications.features import RankerFeatures, RankerInput, features_of
 from app.tasks.medications.ranker import with_drafts
 from app.tasks.medications.vocabulary import Tokens
 from app.timeline.clock import DAY
@@ -24,7 +24,7 @@ from training.tasks.medications.order_events import Orders, marked, order_events
 class Window:
     """Consecutive moments of one patient."""
 
-    features: Features
+    features: RankerFeatures
     steps: Sequence[Bags]
     """All of the patient's steps; the windows of one patient share the list."""
     closed: Integers
@@ -56,14 +56,14 @@ def windows_of(
 
 def _moments(
     events: Sequence[Event], tokens: Tokens, log: _StepLog, openings_only: bool
-) -> Iterator[Moment]:
+) -> Iterator[RankerInput]:
     """Each event's opening, its later signings, and baskets of which a part is already drafted."""
-    encoder = MedicationsEncoder(tokens, log.advance, Memory())
+    encoder = MedicationsEncoder(tokens, log.advance, MedicationsState())
     cursor = Cursor(events, [encoder])
     for event in order_events(events):
         for time, basket in groupby(event.orders, key=lambda order: order.known_at):
             chart = cursor.advance_to(time).copy()
-            moment = Moment(time, chart, encoder.memory())
+            moment = RankerInput(time, chart, encoder.memory())
             yield moment
             if openings_only:
                 break
@@ -82,7 +82,7 @@ def _some_of(basket: Sequence[Event]) -> list[Event]:
 
 
 def _window(
-    moments: Sequence[Moment], orders: Orders, log: _StepLog, tokens: Tokens, zone: tzinfo
+    moments: Sequence[RankerInput], orders: Orders, log: _StepLog, tokens: Tokens, zone: tzinfo
 ) -> Window:
     ordered = np.zeros((len(moments), 2, tokens.drug_count), bool)
     for row, moment in zip(ordered, moments, strict=True):

@@ -7,10 +7,10 @@ import numpy as np
 
 from app.timeline.clock import HOUR
 from training.dataset.people import NOT_RECORDED, POOLED, SMALLEST_GROUP
-from training.measures.bootstrap import Bootstrap
-from training.measures.exhibits import SERVED, Cell, Plot, Table
-from training.measures.plots import line_plot
-from training.measures.subgroups import CENSORING, group_row
+from training.metrics.bootstrap import Bootstrap
+from training.metrics.exhibits import SERVED, Cell, Plot, Table
+from training.metrics.plots import line_plot
+from training.metrics.subgroups import CENSORING, group_row
 from training.tasks.medications.scoring import PRECISION_DEPTHS, RECALLS, Marks
 
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from app.tasks.medications.features import CIRCUMSTANCES, USE_FEATURES, VIEWS
-from app.tasks.medications.ranker import DESCRIPTION, HEAD, RECURRENT, Description
-from app.tasks.medications.vocabulary import Use, Vocabulary
-from training.fitting import export_onnx, seeded
+from app.tasks.medications.ranker import DESCRIPTION, HEAD, RECURRENT, RankerConfig
+from app.tasks.medications.vocabulary import DrugUse, MedicationsVocabulary
+from training.modeling import export_onnx, seeded
 from training.tasks.medications.network import Network
 from training.tasks.medications.weights import write_weights
 
@@ -64,7 +64,7 @@ class _Head(_Graph):
 
 
 def write_model(
-    network: Network, vocabulary: Vocabulary, calibration: Calibration, folder: Path
+    network: Network, vocabulary: MedicationsVocabulary, calibration: Calibration, folder: Path
 ) -> None:
     units, drug_count = network.shape.units, len(vocabulary.drugs)
     recurrent, head = _Recurrent(network.eval()), _Head(network, calibration)
@@ -82,9 +82,9 @@ def write_model(
                 "states": torch.rand(count, 2 * units),
                 "circumstances": torch.rand(count, CIRCUMSTANCES),
                 "pairs": torch.randperm(count * drug_count)[:pairs],
-                "histories": torch.rand(pairs, len(Use) * USE_FEATURES),
+                "histories": torch.rand(pairs, len(DrugUse) * USE_FEATURES),
             })  # fmt: skip
     (folder / RECURRENT).write_bytes(export_onnx(recurrent, steps, ["next_state"]))
     (folder / HEAD).write_bytes(export_onnx(head, moments, ["probabilities"]))
-    (folder / DESCRIPTION).write_bytes(msgspec.json.encode(Description(vocabulary, units)))
+    (folder / DESCRIPTION).write_bytes(msgspec.json.encode(RankerConfig(vocabulary, units)))
     write_weights(network, folder)

@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from app.tasks.medications.bags import Floats
 from training.dataset.cohort import Cohort, Timeline
-from training.fitting import Fitted, Schedule, fit, seeded
+from training.modeling import Fitted, Schedule, fit, seeded
 from training.options import Options
 from training.tasks.medications.feed import Feed, Piece
 from training.tasks.medications.survey import Survey

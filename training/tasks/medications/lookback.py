@@ -6,8 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.tasks.medications.bags import Bags, Floats
-from app.tasks.medications.memory import STOP_DELAY, MedicationsEncoder, Memory, symbols_of
-from app.tasks.medications.vocabulary import Tokens, Use
+from app.tasks.medications.encoder import (
+    STOP_DELAY,
+    MedicationsEncoder,
+    MedicationsState,
+    symbols_of,
+)
+from app.tasks.medications.vocabulary import DrugUse, Tokens
 from app.timeline.chart import Chart
 from app.timeline.clock import ALWAYS, HOUR
 from app.timeline.replay import Cursor
@@ -31,7 +36,7 @@ class Lookback:
 
 def lookbacks(timeline: Timeline, tokens: Tokens, steps: int) -> list[Lookback]:
     """One for each order event."""
-    encoder = MedicationsEncoder(tokens, lambda state, steps: state, Memory())
+    encoder = MedicationsEncoder(tokens, lambda state, steps: state, MedicationsState())
     cursor, events = Cursor(timeline.events, [encoder]), order_events(timeline.events)
     facts = [_facts(cursor.advance_to(event.opened_at), event.opened_at) for event in events]
     record = _Record(encoder, tokens)
@@ -44,11 +49,13 @@ def lookbacks(timeline: Timeline, tokens: Tokens, steps: int) -> list[Lookback]:
 class _Record:
     def __init__(self, encoder: MedicationsEncoder, tokens: Tokens) -> None:
         seen = encoder.sightings()
-        seen = seen[tokens.family[seen["token"]] != Use.ORDERED_ON_ARRIVAL]
-        seen["seen_at"] += STOP_DELAY * (tokens.family[seen["token"]] == Use.STOPPED)
+        seen = seen[tokens.family[seen["token"]] != DrugUse.ORDERED_ON_ARRIVAL]
+        seen["seen_at"] += STOP_DELAY * (tokens.family[seen["token"]] == DrugUse.STOPPED)
         seen = seen[seen["seen_at"].argsort(kind="stable")]
         family = tokens.family[seen["token"]]
-        group = np.searchsorted([Use.GIVEN, len(Use), len(Use) + 1], family, side="right")
+        group = np.searchsorted(
+            [DrugUse.GIVEN, len(DrugUse), len(DrugUse) + 1], family, side="right"
+        )
         self._symbol_count, self._times = tokens.symbol_count, seen["seen_at"].copy()
         self._keys = group * tokens.symbol_count + symbols_of(seen["token"], seen["band"], tokens)
         self._firsts = np.sort(np.unique(self._keys, return_index=True)[1])

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, linear, relu
 
 from app.tasks.medications.features import CIRCUMSTANCES, USE_FEATURES, VIEWS
-from app.tasks.medications.vocabulary import Use
+from app.tasks.medications.vocabulary import DrugUse
 from training.tasks.medications.batches import Batch, Entries
 from training.tasks.medications.parts import Parts, Recipes
 
@@ -73,7 +73,7 @@ class Head(nn.Module):
         inputs = VIEWS * shape.embedding + shape.units + CIRCUMSTANCES
         self.context = nn.Linear(inputs, shape.hidden)
         self.gate = nn.Linear(shape.hidden, shape.history)
-        self.own = nn.Linear(len(Use) * USE_FEATURES, shape.history)
+        self.own = nn.Linear(len(DrugUse) * USE_FEATURES, shape.history)
         self.habit = nn.Linear(shape.embedding, shape.history, bias=False)
         self.expectation = nn.Parameter(torch.randn(shape.history) * 0.05)
         self.mix = nn.Linear(shape.history, shape.history)

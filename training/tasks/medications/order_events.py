@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from app.tasks.medications.memory import ORDER_EVENT_SPAN, opens_order_event
+from app.tasks.medications.encoder import ORDER_EVENT_SPAN, opens_order_event
 from app.timeline.clock import ALWAYS
 from app.timeline.events import Event, Kind
 from app.timeline.replay import Cursor

@@ -10,7 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.tasks.medications.bags import Bags, Integers
-from app.tasks.medications.vocabulary import DECILES, RESULT_BANDS, Item, Use, Vocabulary
+from app.tasks.medications.vocabulary import (
+    DECILES,
+    RESULT_BANDS,
+    DrugUse,
+    MedicationsVocabulary,
+    VocabularyItem,
+)
 from app.terminology.drugs import Drug, Lexicon
 
 _Recipe = dict[str, float]
@@ -42,9 +48,9 @@ class Parts:
     """Each drug's group by ingredients, and by class."""
 
     @classmethod
-    def of(cls, vocabulary: Vocabulary, lexicon: Lexicon) -> "Parts":
+    def of(cls, vocabulary: MedicationsVocabulary, lexicon: Lexicon) -> "Parts":
         drugs = [lexicon.describe(code) for code in vocabulary.drugs]
-        symbols = [_use_recipe(drug, use) for use in Use for drug in drugs]
+        symbols = [_use_recipe(drug, use) for use in DrugUse for drug in drugs]
         symbols += [recipe for item in vocabulary.items for recipe in _item_recipes(item)]
         ingredients = ["+".join(drug.ingredients) for drug in drugs]
         classes = [min(d.duplicate_classes or d.classes or d.ingredients) for d in drugs]
@@ -61,15 +67,15 @@ def _drug_recipe(drug: Drug) -> _Recipe:
     }
 
 
-def _use_recipe(drug: Drug, use: Use) -> _Recipe:
-    if use is Use.ORDERED:
+def _use_recipe(drug: Drug, use: DrugUse) -> _Recipe:
+    if use is DrugUse.ORDERED:
         return _drug_recipe(drug)
-    if use is Use.ORDERED_ON_ARRIVAL:
+    if use is DrugUse.ORDERED_ON_ARRIVAL:
         return {}
     return {f"{use.name} {name}": share / 2 for name, share in _drug_recipe(drug).items()}
 
 
-def _item_recipes(item: Item) -> Iterator[_Recipe]:
+def _item_recipes(item: VocabularyItem) -> Iterator[_Recipe]:
     name = f"{item.kind} {item.code}"
     if not item.edges:
         yield {name: 1.0}

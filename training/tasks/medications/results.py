@@ -14,8 +14,8 @@ from app.tasks.medications import MedicationsTask
 from app.tasks.medications.bags import Floats
 from training.dataset.cohort import Timeline
 from training.dataset.people import Person
-from training.measures.binary import Scored
-from training.measures.exhibits import SERVED
+from training.metrics.binary import Scored
+from training.metrics.exhibits import SERVED
 from training.options import Options
 from training.tasks.medications.baselines import ABLATION, Baselines
 from training.tasks.medications.order_events import marked, order_events

@@ -15,7 +15,7 @@ from app.timeline.clock import ALWAYS, DAY
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Timeline
 from training.dataset.people import Person
-from training.measures.bootstrap import Bootstrap, Draws
+from training.metrics.bootstrap import Bootstrap, BootstrapSamples
 from training.tasks.medications.order_events import Orders, order_events
 
 DEPTHS = (5, 10, 15, 25)
@@ -57,14 +57,14 @@ class Marks:
     def where(self, rows: NDArray[np.bool_]) -> "Marks":
         return Marks(self.patient[rows], self.hits[rows], self.wanted[rows], self.waits[rows])
 
-    def recall(self, bootstrap: Bootstrap, name: str = "recall_at_10") -> Draws:
+    def recall(self, bootstrap: Bootstrap, name: str = "recall_at_10") -> BootstrapSamples:
         column = RECALLS.index(name)
         return bootstrap.ratio(self.hits[:, column], self.wanted[:, column], self.patient)
 
     def ordered_within(self, span: float, depth: int) -> NDArray[np.bool_]:
         return self.waits[:, :depth] < span
 
-    def figures(self, bootstrap: Bootstrap) -> dict[str, Draws]:
+    def figures(self, bootstrap: Bootstrap) -> dict[str, BootstrapSamples]:
         figures = {name: self.recall(bootstrap, name) for name in RECALLS}
         for depth in PRECISION_DEPTHS:
             shares = self.ordered_within(DAY, depth).mean(axis=1)

@@ -1,6 +1,6 @@
 """The network's size and training pace, from the number of order events."""
 
-from training.fitting import Schedule
+from training.modeling import Schedule
 from training.tasks.medications.learning import Pace
 from training.tasks.medications.network import Shape
 

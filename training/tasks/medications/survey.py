@@ -14,8 +14,8 @@ from app.tasks.ages import AgeGroup, age_group
 from app.tasks.medications.vocabulary import (
     DECILES,
     ITEM_KINDS,
-    Item,
-    Vocabulary,
+    MedicationsVocabulary,
+    VocabularyItem,
     item_code,
 )
 from app.timeline.clock import YEAR
@@ -41,7 +41,7 @@ _Key = tuple[Kind, str]
 
 @dataclass(frozen=True)
 class Survey:
-    vocabulary: Vocabulary
+    vocabulary: MedicationsVocabulary
     cohort: Cohort
     """The patients who have an order event."""
     events: int
@@ -52,7 +52,7 @@ class Survey:
         return torch.tensor(self.drug_rates).logit(0.5 / self.events)
 
 
-def survey(cohort: Cohort, inherited: Vocabulary | None = None) -> Survey:
+def survey(cohort: Cohort, inherited: MedicationsVocabulary | None = None) -> Survey:
     """What an `inherited` vocabulary holds is kept too, as far as there is room."""
     tally = _Tally()
     timelines = track(cohort, "Medications: choosing the vocabulary", len(cohort))
@@ -65,7 +65,7 @@ def survey(cohort: Cohort, inherited: Vocabulary | None = None) -> Survey:
             f"{FEWEST_EVENTS} order events and 2 drugs that several patients had; the data has "
             f"{len(tally.subjects)}, {tally.events} and {len(drugs)}"
         )
-    own = Vocabulary(tuple(drugs), tally.items(), tally.age_groups())
+    own = MedicationsVocabulary(tuple(drugs), tally.items(), tally.age_groups())
     vocabulary = _merged(own, inherited or own)
     codes = vocabulary.drugs
     rates = [tally.drug_events[code] / tally.events for code in codes]
@@ -99,10 +99,12 @@ class _Tally:
         if (born_at := next(births, None)) is not None:
             self._age_patients.update({age_group((e.opened_at - born_at) / YEAR) for e in found})
 
-    def items(self) -> tuple[Item, ...]:
+    def items(self) -> tuple[VocabularyItem, ...]:
         keys = commonest(self._item_patients, PATIENTS_PER_ITEM, MOST_ITEMS)
         scaled = set([key for key in keys if key[0] is Kind.RESULT][:MOST_SCALES])
-        return tuple(self._result(key[1]) if key in scaled else Item(*key) for key in keys)
+        return tuple(
+            self._result(key[1]) if key in scaled else VocabularyItem(*key) for key in keys
+        )
 
     def age_groups(self) -> tuple[AgeGroup, ...]:
         """Those with enough patients to learn from. A record with no ages is taken for adults'."""
@@ -121,22 +123,24 @@ class _Tally:
             if len(kept := self._values[code, unit]) < _VALUES_PER_RESULT:
                 kept += own[:: math.ceil(len(own) / _VALUES_PER_PATIENT)]
 
-    def _result(self, code: str) -> Item:
+    def _result(self, code: str) -> VocabularyItem:
         name, unit = _usual(self._names[code]) or "", _usual(self._units[code])
         if unit is None:
-            return Item(Kind.RESULT, code, name)
+            return VocabularyItem(Kind.RESULT, code, name)
         edges = np.quantile(self._values[code, unit], np.arange(1, DECILES) / DECILES)
-        return Item(Kind.RESULT, code, name, unit, tuple(float(f"{edge:.4g}") for edge in edges))
+        return VocabularyItem(
+            Kind.RESULT, code, name, unit, tuple(float(f"{edge:.4g}") for edge in edges)
+        )
 
 
-def _merged(own: Vocabulary, inherited: Vocabulary) -> Vocabulary:
+def _merged(own: MedicationsVocabulary, inherited: MedicationsVocabulary) -> MedicationsVocabulary:
     drugs = list(dict.fromkeys([*own.drugs, *inherited.drugs]))[:MOST_DRUGS]
-    items: dict[_Key, Item] = {}
+    items: dict[_Key, VocabularyItem] = {}
     for item in (*own.items, *inherited.items):
         items.setdefault((item.kind, item.code), item)
     kept = list(items.values())[:MOST_ITEMS]
     kept.sort(key=lambda item: (ITEM_KINDS.index(item.kind), item.code))
-    return Vocabulary(tuple(sorted(drugs)), tuple(kept), own.age_groups)
+    return MedicationsVocabulary(tuple(sorted(drugs)), tuple(kept), own.age_groups)
 
 
 def _usual(patients: Counter[str]) -> str | None:

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from app.bundle.manifest import Estimate
+from app.models.manifest import Estimate
 from app.tasks.medications.ranker import TASK
 from training.dataset.cohort import Cohort
-from training.measures.bootstrap import Bootstrap, estimates
-from training.measures.exhibits import Evaluation
+from training.metrics.bootstrap import Bootstrap, estimates
+from training.metrics.exhibits import Evaluation
 from training.options import Options
 from training.tasks.medications.evaluation import evaluate
 from training.tasks.medications.graphs import Calibration, write_model

@@ -9,9 +9,9 @@ import torch
 from onnx.numpy_helper import from_array, to_array
 from torch import Tensor
 
-from app.bundle import Bundle
+from app.models import ModelBundle
 from app.tasks.medications.ranker import TASK, read_description
-from app.tasks.medications.vocabulary import Vocabulary
+from app.tasks.medications.vocabulary import MedicationsVocabulary
 from training.tasks.medications.network import Composed, Network, Shape
 
 _TENSORS = "weights.onnx"
@@ -40,13 +40,13 @@ def write_weights(network: Network, folder: Path) -> None:
 @dataclass(frozen=True)
 class Pretrained:
     version: str
-    vocabulary: Vocabulary
+    vocabulary: MedicationsVocabulary
     shape: Shape
     parts: dict[str, list[str]]
     tensors: dict[str, Tensor]
 
     @classmethod
-    def read(cls, bundle: Bundle | None) -> "Pretrained | None":
+    def read(cls, bundle: ModelBundle | None) -> "Pretrained | None":
         if bundle is None or not bundle.has(TASK):
             return None
         layout = msgspec.json.decode(bundle.read(f"{TASK}/{_LAYOUT}"), type=_Layout)

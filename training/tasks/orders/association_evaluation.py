@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from app.errors import InvalidInput
-from app.fhir.catalogue import read_catalogue
+from app.order_sets import read_catalogue
 from app.progress import track
 from app.tasks.orders.associations import Associations
 from app.tasks.orders.associations.counts import facts_of
 from app.tasks.orders.learned_sets import aligned
 from training.dataset.cohort import Timeline
-from training.measures.binary import Scored, discrimination
-from training.measures.bootstrap import Bootstrap, Draws, divide, margins_of, metrics_of
-from training.measures.curves import roc_plot
-from training.measures.exhibits import SERVED, Cell, Evaluation, Plot, Table
-from training.measures.plots import line_plot
+from training.metrics.binary import Scored, discrimination
+from training.metrics.bootstrap import Bootstrap, BootstrapSamples, divide, margins_of, metrics_of
+from training.metrics.curves import roc_plot
+from training.metrics.exhibits import SERVED, Cell, Evaluation, Plot, Table
+from training.metrics.plots import line_plot
 from training.options import Options
 from training.tasks.orders.guidelines import Comparison, compare, read_guidelines
 from training.tasks.orders.measuring import Labels, Scoreboard, Scores, at_top, average_precision
@@ -82,7 +82,7 @@ def _add_guidelines(evaluation: Evaluation, path: Path, fold: Fold, seed: int) -
     if not comparisons:
         return
     bootstrap = Bootstrap(len(counts.index.orders), seed)
-    pooled: defaultdict[str, list[dict[str, Draws]]] = defaultdict(list)
+    pooled: defaultdict[str, list[dict[str, BootstrapSamples]]] = defaultdict(list)
     rows: list[list[Cell]] = []
     for condition, comparison in comparisons.items():
         for ranking, scores in comparison.scores.items():
@@ -118,7 +118,9 @@ def _guideline_exhibits(
         yield Table("Guideline orders not found", ["Condition", "Order"], unmatched, caption)
 
 
-def guideline_figures(labels: Labels, scores: Scores, bootstrap: Bootstrap) -> dict[str, Draws]:
+def guideline_figures(
+    labels: Labels, scores: Scores, bootstrap: Bootstrap
+) -> dict[str, BootstrapSamples]:
     hits = labels * _chance_in_top(scores, _TOP)
     return {
         "guideline_auroc": discrimination(bootstrap, _scored(labels, scores))["auroc"],
@@ -139,10 +141,10 @@ def _scored(labels: Labels, scores: Scores) -> Scored:
     return Scored(labels, np.unique(scores, return_inverse=True)[1], np.arange(len(labels)))
 
 
-def _mean(each: Sequence[dict[str, Draws]]) -> dict[str, Draws]:
+def _mean(each: Sequence[dict[str, BootstrapSamples]]) -> dict[str, BootstrapSamples]:
     stacks = {name: np.stack([figures[name].values for figures in each]) for name in each[0]}
     return {
-        name: Draws(divide(np.nansum(stack, axis=0), np.isfinite(stack).sum(axis=0)))
+        name: BootstrapSamples(divide(np.nansum(stack, axis=0), np.isfinite(stack).sum(axis=0)))
         for name, stack in stacks.items()
     }
 

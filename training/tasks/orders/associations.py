@@ -11,9 +11,9 @@ from app.progress import track
 from app.tasks.orders.associations.counts import (
     FEWEST_PATIENTS,
     WINDOWS,
-    Fact,
+    AssociationIndex,
+    AssociationItem,
     FactKind,
-    Index,
     Pairs,
     facts_of,
 )
@@ -29,7 +29,7 @@ from training.tasks.vocabularies import commonest
 MOST_FACTS = 10_000
 
 
-def count_associations(cohort: Cohort) -> tuple[Index, Pairs]:
+def count_associations(cohort: Cohort) -> tuple[AssociationIndex, Pairs]:
     index = index_of(
         (t.events for t in track(cohort, "Listing items", len(cohort))), cohort.site.lexicon
     )
@@ -47,7 +47,7 @@ def _with_orders(timelines: Iterable[Sequence[Event]]) -> Iterator[Sequence[Even
     return (events for events in timelines if any(map(ranked_kind, events)))
 
 
-def index_of(timelines: Iterable[Sequence[Event]], lexicon: Lexicon) -> Index:
+def index_of(timelines: Iterable[Sequence[Event]], lexicon: Lexicon) -> AssociationIndex:
     census, names, total = OrderCensus(lexicon), Names(), 0
     patients: Counter[str] = Counter()
     kinds: dict[str, FactKind] = {}
@@ -62,13 +62,15 @@ def index_of(timelines: Iterable[Sequence[Event]], lexicon: Lexicon) -> Index:
     orders = census.items(FEWEST_PATIENTS)
     displays = {order.code: order.display for order in orders}
     listed = [
-        Fact(code, displays.get(code) or names.of(code), kinds[code], patients[code])
+        AssociationItem(code, displays.get(code) or names.of(code), kinds[code], patients[code])
         for code in commonest(patients, FEWEST_PATIENTS, MOST_FACTS)
     ]
-    return Index(total, listed, orders, [census.patients[order.code] for order in orders])
+    return AssociationIndex(
+        total, listed, orders, [census.patients[order.code] for order in orders]
+    )
 
 
-def pairs_of(timelines: Iterable[Sequence[Event]], index: Index) -> Pairs:
+def pairs_of(timelines: Iterable[Sequence[Event]], index: AssociationIndex) -> Pairs:
     facts = {fact.code: n for n, fact in enumerate(index.facts)}
     orders = {order.code: n for n, order in enumerate(index.orders)}
     # Each patient adds one to the narrowest window that holds the pair, or to a last "neither".

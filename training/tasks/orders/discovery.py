@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.decomposition import NMF
 from sklearn.exceptions import ConvergenceWarning
 
-from app.fhir.catalogue import Item, Member, OrderSet
+from app.order_sets import Member, Orderable, OrderSet
 from app.terminology.drugs import Lexicon
 from training.dataset.cohort import Cohort
 from training.tasks.orders.moments import OrderEvent, Ordering
@@ -42,7 +42,7 @@ Use = tuple[Basket, frozenset[str]]
 """A basket, and those of its orders that no other set explains."""
 
 
-def discover_sets(cohort: Cohort, orders: Sequence[Item], seed: int) -> list[OrderSet]:
+def discover_sets(cohort: Cohort, orders: Sequence[Orderable], seed: int) -> list[OrderSet]:
     items = {order.code: order for order in orders}
     baskets = {
         Basket(patient, event.codes.intersection(items), _settings(event)): None
@@ -58,7 +58,7 @@ def _settings(event: OrderEvent) -> frozenset[str]:
 
 
 def sets_in(
-    baskets: Sequence[Basket], items: Mapping[str, Item], lexicon: Lexicon, seed: int
+    baskets: Sequence[Basket], items: Mapping[str, Orderable], lexicon: Lexicon, seed: int
 ) -> list[OrderSet]:
     """Seeds from a matrix factorisation, then rounds of matching baskets and re-listing items."""
     sets = _seeds(baskets, list(items), seed)

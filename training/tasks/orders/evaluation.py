@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from app.fhir.catalogue import KINDS, OrderSet
+from app.order_sets import KINDS, OrderSet
 from app.tasks.orders.features import CHANNELS
 from app.tasks.orders.learned_sets import read_learned_sets
-from app.tasks.orders.networks import ORDER_SETS, ORDERS, Network, Networks
+from app.tasks.orders.networks import ORDER_SETS, ORDERS, OrdersModel, OrdersModels
 from app.tasks.orders.set_ranking import SetRanker
 from app.tasks.orders.tokens import ROLES
-from training.measures.bootstrap import Bootstrap
-from training.measures.exhibits import SERVED, Cell, Table
-from training.measures.subgroups import group_row
+from training.metrics.bootstrap import Bootstrap
+from training.metrics.exhibits import SERVED, Cell, Table
+from training.metrics.subgroups import group_row
 from training.options import Options
 from training.tasks.orders.measuring import (
     Labels,
@@ -44,7 +44,7 @@ class OrdersEvaluation(NetworkEvaluation):
         self._parts = Scoreboard(self._patients, options.seed)
 
     def _score_fold(self, fold: Fold) -> None:
-        networks = Networks(fold.bundle, fold.test.site)
+        networks = OrdersModels(fold.bundle, fold.test.site)
         network = networks.by_task[ORDERS]
         use = self._set_use(fold, network)
         members = membership(use.sets if use else [], network)
@@ -61,7 +61,7 @@ class OrdersEvaluation(NetworkEvaluation):
                 }
                 self._parts.add(outcomes.patient, model, figures)
 
-    def _set_use(self, fold: Fold, network: Network) -> SetUse | None:
+    def _set_use(self, fold: Fold, network: OrdersModel) -> SetUse | None:
         try:
             return SetUse(*sets_to_learn(fold.train, network.vocabulary.orders, self._options.seed))
         except NotEnoughData:
@@ -96,7 +96,7 @@ class SetsEvaluation(NetworkEvaluation):
 
     def _score_fold(self, fold: Fold) -> None:
         site, learned = fold.test.site, read_learned_sets(fold.bundle)
-        networks = Networks(fold.bundle, site)
+        networks = OrdersModels(fold.bundle, site)
         network, sets = networks.by_task[ORDER_SETS], [found.definition for found in learned.sets]
         ranker = SetRanker(network, learned, [s for s in sets if s.origin == "catalogue"], site)
         members = membership(sets, network)

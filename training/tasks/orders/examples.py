@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.progress import track
-from app.tasks.orders.features import Features, Featurizer
-from app.tasks.orders.tally import Tally
-from app.tasks.orders.tokens import Tokenizer, Vocabulary, with_ancestors
-from app.terminology.site import Site
+from app.site import Site
+from app.tasks.orders.encoder import WindowedCounts
+from app.tasks.orders.features import Featurizer, OrderFeatures
+from app.tasks.orders.tokens import OrdersVocabulary, Tokenizer, with_ancestors
 from app.timeline.chart import Chart
 from app.timeline.events import Event
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Cohort, Timeline
-from training.fitting.hardware import generator
+from training.modeling.hardware import generator
 from training.tasks.orders.moments import OrderEvent, Ordering
 from training.tasks.orders.set_use import SetUse
 
@@ -27,7 +27,7 @@ _SHARE_WITH_DRAFTS = 0.25
 @dataclass(frozen=True, slots=True)
 class Example:
     patient: int
-    features: Features
+    features: OrderFeatures
     positives: NDArray[np.int16]
     """Outputs are numbered orders first, then sets."""
     drafted: NDArray[np.int16]
@@ -57,7 +57,7 @@ def some_of(
 
 
 class ExampleMaker:
-    def __init__(self, vocabulary: Vocabulary, site: Site, use: SetUse | None) -> None:
+    def __init__(self, vocabulary: OrdersVocabulary, site: Site, use: SetUse | None) -> None:
         self._numbers = {order.code: n for n, order in enumerate(vocabulary.orders)}
         self._featurizer = Featurizer(Tokenizer(vocabulary, site.lexicon), site.zone)
         self._use = use
@@ -78,7 +78,7 @@ class ExampleMaker:
     def moments(
         self, timeline: Timeline, ordering: Ordering, events: Sequence[OrderEvent]
     ) -> Iterator[Moment]:
-        tally = Tally(self._featurizer.tokenizer)
+        tally = WindowedCounts(self._featurizer.tokenizer)
         cursor = Cursor(timeline.events, [tally])
         sets = self._use.after(ordering, events) if self._use else [[] for _ in events]
         for event, used in zip(events, sets, strict=True):

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from app.csv_tables import did_you_mean, read_table, read_text
 from app.errors import InvalidInput
-from app.fhir.catalogue import OrderSet
+from app.order_sets import OrderSet
 from app.tasks.orders.associations import Associations, Statistic
-from app.terminology.tables import did_you_mean, read_table, read_text
 from training.tasks.orders.measuring import Labels, Scores
 
 STATISTICS: tuple[Statistic, ...] = ("odds_ratio", "ppv", "relative_risk", "p_value", "prevalence")

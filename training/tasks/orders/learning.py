@@ -11,8 +11,8 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
-from training.fitting import Fitted, Schedule, fit, seeded, torch_device
-from training.fitting.hardware import generator
+from training.modeling import Fitted, Schedule, fit, seeded, torch_device
+from training.modeling.hardware import generator
 from training.options import Options
 from training.tasks.orders.examples import Example, patient_weights, targets
 from training.tasks.orders.measuring import Labels, Scores, average_precision

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from training.measures.binary import Scored
-from training.measures.bootstrap import Bootstrap, Draws, Floats, divide
+from training.metrics.binary import Scored
+from training.metrics.bootstrap import Bootstrap, BootstrapSamples, Floats, divide
 
 Labels = NDArray[np.bool_]
 Scores = NDArray[np.floating[Any]]
@@ -71,7 +71,7 @@ class Scoreboard:
                 (labels.flat[cells], own.flat[cells], np.full(len(cells), patient))
             )
 
-    def means(self, bootstrap: Bootstrap) -> dict[str, dict[str, Draws]]:
+    def means(self, bootstrap: Bootstrap) -> dict[str, dict[str, BootstrapSamples]]:
         return {
             model: {
                 name: bootstrap.mean(values[: bootstrap.patients])
@@ -118,7 +118,7 @@ class MatchedRecall:
 
     def figures(
         self, bootstrap: Bootstrap, list_name: str, suffix: str
-    ) -> dict[str, dict[str, Draws]]:
+    ) -> dict[str, dict[str, BootstrapSamples]]:
         if not self._cuts:
             return {}
         hits, listed, outcomes = bootstrap.totals(self._list[:, : bootstrap.patients])
@@ -126,6 +126,8 @@ class MatchedRecall:
         for model, cuts in self._cuts.items():
             found, flagged = (bootstrap.totals(side[:, : bootstrap.patients]).T for side in cuts)
             precisions[model] = divide(hits, list(map(np.interp, hits, found, flagged)))
-        figures = {model: {f"precision_{suffix}": Draws(p)} for model, p in precisions.items()}
-        figures[list_name][f"recall_{suffix}"] = Draws(divide(hits, outcomes))
+        figures = {
+            model: {f"precision_{suffix}": BootstrapSamples(p)} for model, p in precisions.items()
+        }
+        figures[list_name][f"recall_{suffix}"] = BootstrapSamples(divide(hits, outcomes))
         return figures

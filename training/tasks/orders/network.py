@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, linear
 
-from app.tasks.orders.features import CHANNELS, CONTEXT_SIZE, Features, network_inputs
-from app.tasks.orders.tokens import ROLES, Vocabulary
+from app.tasks.orders.features import CHANNELS, CONTEXT_SIZE, OrderFeatures, network_inputs
+from app.tasks.orders.tokens import ROLES, OrdersVocabulary
 
 # The embeddings are the quickest to memorise single patients, so they learn at this rate.
 _EMBEDDING_RATE = 0.2
@@ -26,7 +26,7 @@ class Shape:
         return cls(32, 128, 32) if patients < 2_000 else cls(64, 256, 48)
 
 
-def tensors_of(rows: Sequence[Features], vocabulary: Vocabulary) -> dict[str, Tensor]:
+def tensors_of(rows: Sequence[OrderFeatures], vocabulary: OrdersVocabulary) -> dict[str, Tensor]:
     arrays = network_inputs(rows, len(vocabulary.orders) * len(ROLES))
     return {name: torch.from_numpy(array) for name, array in arrays.items()}
 

@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from app.tasks.orders.tokens import Vocabulary
+from app.tasks.orders.tokens import OrdersVocabulary
 from training.dataset.cohort import Cohort
-from training.fitting.hardware import generator
+from training.modeling.hardware import generator
 from training.tasks.orders.examples import Example, ExampleMaker, patient_weights
 from training.tasks.orders.network import tensors_of
 from training.tasks.orders.set_use import SetUse
@@ -24,7 +24,7 @@ _MOST_VALIDATION_ROWS = 6_000
 
 @dataclass(frozen=True)
 class Problem:
-    vocabulary: Vocabulary
+    vocabulary: OrdersVocabulary
     set_ids: Sequence[str]
     rows: Sequence[Example]
 
@@ -76,7 +76,11 @@ class Problem:
 
 
 def problem_of(
-    cohort: Cohort, vocabulary: Vocabulary, use: SetUse | None, seed: int, with_drafts: bool = True
+    cohort: Cohort,
+    vocabulary: OrdersVocabulary,
+    use: SetUse | None,
+    seed: int,
+    with_drafts: bool = True,
 ) -> Problem:
     rows = ExampleMaker(vocabulary, cohort.site, use).for_training(cohort, seed, with_drafts)
     problem = Problem(vocabulary, [found.id for found in use.sets] if use else [], rows)

@@ -7,25 +7,25 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from app.fhir.catalogue import OrderSet
+from app.order_sets import OrderSet
 from app.progress import track
 from app.tasks.ages import age_group
-from app.tasks.orders.networks import ORDER_SETS, ORDERS, Network, Networks
+from app.tasks.orders.networks import ORDER_SETS, ORDERS, OrdersModel, OrdersModels
 from app.tasks.task import PatientView
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Timeline
 from training.dataset.people import Person
-from training.fitting.hardware import generator
-from training.measures.binary import brier, calibration_error
-from training.measures.bootstrap import Bootstrap, Draws, margins_of, metrics_of
-from training.measures.curves import (
+from training.metrics.binary import brier, calibration_error
+from training.metrics.bootstrap import Bootstrap, BootstrapSamples, margins_of, metrics_of
+from training.metrics.curves import (
     calibration_plot,
     decision_plot,
     precision_recall_plot,
     roc_plot,
 )
-from training.measures.exhibits import SERVED, Evaluation, Plot, Table
-from training.measures.subgroups import subgroup_table
+from training.metrics.exhibits import SERVED, Evaluation, Plot, Table
+from training.metrics.subgroups import subgroup_table
+from training.modeling.hardware import generator
 from training.options import Options
 from training.tasks.orders.baselines import Baselines
 from training.tasks.orders.examples import Example, ExampleMaker, Moment, some_of, targets
@@ -48,7 +48,7 @@ _MOST_EVENTS = 2_000
 _BATCH = 64
 _SAMPLED = "An equal number of predictions is drawn from each patient."
 
-Figures = dict[str, dict[str, Draws]]
+Figures = dict[str, dict[str, BootstrapSamples]]
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,9 @@ class NetworkEvaluation(ABC):
     @abstractmethod
     def _tables(self, bootstrap: Bootstrap) -> list[Table]: ...
 
-    def _outcomes(self, fold: Fold, networks: Networks, use: SetUse | None) -> Iterator[Outcomes]:
+    def _outcomes(
+        self, fold: Fold, networks: OrdersModels, use: SetUse | None
+    ) -> Iterator[Outcomes]:
         """Fits the baselines, then scores each test patient and enters the common figures."""
         network, seed = networks.by_task[self.task], self._options.seed
         predicted = use if self.task == ORDER_SETS else None
@@ -170,7 +172,7 @@ class NetworkEvaluation(ABC):
 
 
 def served_chances(
-    networks: Networks, task: str, timeline: Timeline, times: Sequence[float]
+    networks: OrdersModels, task: str, timeline: Timeline, times: Sequence[float]
 ) -> Scores:
     """Through the encoder and the graph that the service runs."""
     encoder = networks.encoder(None)
@@ -183,12 +185,12 @@ def served_chances(
     return np.concatenate(list(map(networks.by_task[task].probabilities, batches)))
 
 
-def _applies(network: Network, moment: Moment) -> bool:
+def _applies(network: OrdersModel, moment: Moment) -> bool:
     age = moment.chart.age_years(moment.event.time)
     return age is None or age_group(age) in network.vocabulary.age_groups
 
 
-def membership(sets: Sequence[OrderSet], network: Network) -> Labels:
+def membership(sets: Sequence[OrderSet], network: OrdersModel) -> Labels:
     """For each set, which of the network's orders it holds."""
     members = np.zeros((len(sets), len(network.numbers)), np.bool_)
     for row, found in zip(members, sets, strict=True):

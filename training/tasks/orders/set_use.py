@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from app.fhir.catalogue import OrderSet
+from app.order_sets import OrderSet
 from app.tasks.orders.learned_sets import Way
 from training.tasks.orders.moments import HORIZON, OrderEvent, Ordering
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from app.fhir.catalogue import Item, OrderSet, read_catalogue
+from app.order_sets import Orderable, OrderSet, read_catalogue
 from app.tasks.orders.learned_sets import LearnedSet, LearnedSets, Way, aligned, blend_inputs
 from training.dataset.cohort import Cohort
 from training.tasks.orders.discovery import FEWEST_PATIENTS, discover_sets
@@ -22,7 +22,9 @@ _MOST_PATIENTS_READ = 20_000
 _EVEN_BLEND = [0.5, 0.5, 0.0, 0.0]
 
 
-def sets_to_learn(cohort: Cohort, orders: Sequence[Item], seed: int) -> tuple[list[OrderSet], Way]:
+def sets_to_learn(
+    cohort: Cohort, orders: Sequence[Orderable], seed: int
+) -> tuple[list[OrderSet], Way]:
     """The catalogue's sets that enough patients used or, with no catalogue, discovered ones."""
     catalogue = aligned(read_catalogue(cohort.site), orders)
     sets = catalogue or discover_sets(cohort, orders, seed)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from app.fhir.catalogue import Item
+from app.order_sets import Orderable
 from app.terminology.drugs import Lexicon
 
 _NAMED = 3
@@ -12,7 +12,7 @@ _LEAST_LIFT = 2
 
 
 def title_of(
-    members: Sequence[Item],
+    members: Sequence[Orderable],
     shares: Mapping[str, float],
     overall: Mapping[str, float],
     settings: Mapping[str, float],
@@ -20,7 +20,7 @@ def title_of(
 ) -> str:
     """The items that most set it apart, after any service or diagnosis that it goes with."""
 
-    def distinction(item: Item) -> float:
+    def distinction(item: Orderable) -> float:
         return shares[item.code] * math.log(shares[item.code] / overall[item.code])
 
     ranked = sorted(members, key=distinction, reverse=True)
@@ -35,7 +35,7 @@ def title_of(
     return f"{setting}: {listed}" if setting else listed[0].upper() + listed[1:]
 
 
-def _short_name(item: Item, lexicon: Lexicon) -> str:
+def _short_name(item: Orderable, lexicon: Lexicon) -> str:
     if item.kind != "medication":
         return item.display.rpartition(": ")[2]
     drug = lexicon.describe(item.code)

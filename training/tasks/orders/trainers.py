@@ -7,15 +7,15 @@ from pathlib import Path
 import msgspec
 import torch
 
-from app.bundle.manifest import Estimate
+from app.models.manifest import Estimate
 from app.tasks.orders.associations.counts import FEWEST_PATIENTS, ITEMS_FILE, PAIRS_FILE
 from app.tasks.orders.associations.counts import TASK as ASSOCIATIONS
 from app.tasks.orders.learned_sets import SETS_FILE
 from app.tasks.orders.networks import ORDER_SETS, ORDERS
-from app.tasks.orders.tokens import Vocabulary
+from app.tasks.orders.tokens import OrdersVocabulary
 from training.dataset.cohort import Cohort
-from training.measures.bootstrap import Bootstrap, estimates
-from training.measures.exhibits import Evaluation
+from training.metrics.bootstrap import Bootstrap, estimates
+from training.metrics.exhibits import Evaluation
 from training.options import Options
 from training.tasks.orders.association_evaluation import evaluate_associations
 from training.tasks.orders.associations import count_associations
@@ -92,7 +92,9 @@ class AssociationsTrainer:
         return evaluate_associations(folds_with_model(folds, ASSOCIATIONS), options)
 
 
-def _vocabulary(cohort: Cohort, pretrained: Pretrained | None, options: Options) -> Vocabulary:
+def _vocabulary(
+    cohort: Cohort, pretrained: Pretrained | None, options: Options
+) -> OrdersVocabulary:
     return build_vocabulary(cohort, options.seed, pretrained.vocabulary if pretrained else None)
 
 

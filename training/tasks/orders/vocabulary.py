@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from app.fhir.catalogue import Item, OrderKind
+from app.order_sets import Orderable, OrderKind
 from app.tasks.ages import AgeGroup, age_group
 from app.tasks.orders.items import ranked_kind
-from app.tasks.orders.tokens import ROLES, Vocabulary, fact_tokens, state_tokens
+from app.tasks.orders.tokens import ROLES, OrdersVocabulary, fact_tokens, state_tokens
 from app.terminology.drugs import Lexicon
 from app.timeline.chart import Chart
 from app.timeline.events import Event, Kind
@@ -54,19 +54,21 @@ class OrderCensus:
         for code, _, kind in orders:
             self._kinds[code][kind] += 1
 
-    def items(self, fewest_patients: int) -> list[Item]:
+    def items(self, fewest_patients: int) -> list[Orderable]:
         return [self._item(code) for code in commonest(self.patients, fewest_patients, MOST_ORDERS)]
 
-    def _item(self, code: str) -> Item:
+    def _item(self, code: str) -> Orderable:
         kinds = self._kinds[code]
         kind = max(sorted(kinds), key=kinds.__getitem__)
         is_drug = kind == "medication"
-        return Item(
+        return Orderable(
             code, self.lexicon.describe(code).display if is_drug else self._names.of(code), kind
         )
 
 
-def build_vocabulary(cohort: Cohort, seed: int, inherited: Vocabulary | None = None) -> Vocabulary:
+def build_vocabulary(
+    cohort: Cohort, seed: int, inherited: OrdersVocabulary | None = None
+) -> OrdersVocabulary:
     """With `inherited`, the tokens of a model being fine-tuned are kept."""
     lexicon = cohort.site.lexicon
     census = OrderCensus(lexicon)
@@ -86,7 +88,7 @@ def build_vocabulary(cohort: Cohort, seed: int, inherited: Vocabulary | None = N
     # With no ages on record, the patients are taken to be a general hospital's adults.
     fewest = min(_FEWEST_OF_AN_AGE, max(ages.values(), default=0))
     groups = sorted(group for group, count in ages.items() if count >= fewest) or ["adults"]
-    return Vocabulary(orders, [t for t in dict.fromkeys(others) if t not in own], groups)
+    return OrdersVocabulary(orders, [t for t in dict.fromkeys(others) if t not in own], groups)
 
 
 def _arrivals(events: Sequence[Event]) -> Iterator[tuple[Chart, float]]:

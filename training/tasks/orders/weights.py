@@ -10,8 +10,8 @@ import torch
 from onnx.numpy_helper import from_array, to_array
 from torch import Tensor, nn
 
-from app.bundle import Bundle
-from app.tasks.orders.features import Features
+from app.models import ModelBundle
+from app.tasks.orders.features import OrderFeatures
 from app.tasks.orders.learned_sets import read_learned_sets
 from app.tasks.orders.networks import (
     GRAPH_FILE,
@@ -20,8 +20,8 @@ from app.tasks.orders.networks import (
     VOCABULARY_FILE,
     read_vocabulary,
 )
-from app.tasks.orders.tokens import Vocabulary
-from training.fitting import export_onnx
+from app.tasks.orders.tokens import OrdersVocabulary
+from training.modeling import export_onnx
 from training.tasks.orders.network import OrderNetwork, Shape, tensors_of
 
 _MEMBERS = "members."
@@ -43,7 +43,7 @@ class Ensemble(nn.Module):
 
 
 def write_network(
-    ensemble: Ensemble, vocabulary: Vocabulary, rows: Sequence[Features], folder: Path
+    ensemble: Ensemble, vocabulary: OrdersVocabulary, rows: Sequence[OrderFeatures], folder: Path
 ) -> None:
     """The graph is checked against torch on `rows`, in batches that differ in every size."""
     by_size = sorted(rows, key=lambda row: len(row.tokens))
@@ -70,12 +70,12 @@ def graph_of(ensemble: Ensemble, examples: Sequence[Mapping[str, Tensor]]) -> by
 @dataclass(frozen=True)
 class Pretrained:
     task: str
-    vocabulary: Vocabulary
+    vocabulary: OrdersVocabulary
     set_ids: Sequence[str]
     members: Sequence[Mapping[str, Tensor]]
 
     @classmethod
-    def read(cls, bundle: Bundle | None, task: str) -> "Pretrained | None":
+    def read(cls, bundle: ModelBundle | None, task: str) -> "Pretrained | None":
         """The bundle's network for `task` or, failing that, its other order network."""
         held = [name for name in (task, ORDERS, ORDER_SETS) if bundle and bundle.has(name)]
         if bundle is None or not held:
@@ -98,7 +98,11 @@ class Pretrained:
         return Shape(*(weights[name].shape[1] for name in ("embedding", "output", "own_order")))
 
     def copy_into(
-        self, network: OrderNetwork, number: int, vocabulary: Vocabulary, set_ids: Sequence[str]
+        self,
+        network: OrderNetwork,
+        number: int,
+        vocabulary: OrdersVocabulary,
+        set_ids: Sequence[str],
     ) -> None:
         """Rows are matched by code. How often each order is placed is left to the new site."""
         before, after = _row_names(self.vocabulary, self.set_ids), _row_names(vocabulary, set_ids)
@@ -112,6 +116,6 @@ class Pretrained:
                 state[name].copy_(weights)
 
 
-def _row_names(vocabulary: Vocabulary, set_ids: Sequence[str]) -> dict[str, list[str]]:
+def _row_names(vocabulary: OrdersVocabulary, set_ids: Sequence[str]) -> dict[str, list[str]]:
     codes = [order.code for order in vocabulary.orders]
     return {"embedding": vocabulary.tokens, "output": [*codes, *set_ids], "own_order": codes}

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.progress import track
+from app.site import Site
+from app.tasks.renal.encoder import FIRST_DAY, RenalEncoder
 from app.tasks.renal.features import FOLLOW_UP, features_of, why_outside_cohort
-from app.tasks.renal.memory import FIRST_DAY, RenalEncoder
-from app.tasks.renal.risk import THRESHOLDS, Inputs
-from app.terminology.site import Site
+from app.tasks.renal.risk import THRESHOLDS, RiskInputs
 from app.timeline.events import Event, Kind
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Cohort, Timeline
@@ -75,7 +75,7 @@ def patients_of(admissions: Sequence[Admission]) -> NDArray[np.intp]:
     return np.unique([admission.patient_id for admission in admissions], return_inverse=True)[1]
 
 
-def inputs_of(admissions: Sequence[Admission]) -> Inputs:
+def inputs_of(admissions: Sequence[Admission]) -> RiskInputs:
     """A feature that few patients have could not be learned, and would point to them."""
     having: dict[str, set[str]] = {}
     for admission in admissions:
@@ -84,4 +84,4 @@ def inputs_of(admissions: Sequence[Admission]) -> Inputs:
                 having.setdefault(name, set()).add(admission.patient_id)
     names = sorted(name for name, patients in having.items() if len(patients) >= SMALLEST_GROUP)
     means = (np.nanmean([a.features.get(name, 0.0) for a in admissions]) for name in names)
-    return Inputs(names, [round(float(mean), 4) for mean in means])
+    return RiskInputs(names, [round(float(mean), 4) for mean in means])

@@ -8,8 +8,8 @@ from app.safety import Flag, Safety
 from app.safety.gaps import Gap
 from app.safety.scope import SEVERITIES
 from training.dataset.cohort import Timeline
-from training.measures.bootstrap import Bootstrap, Draws
-from training.measures.exhibits import Cell, Table
+from training.metrics.bootstrap import Bootstrap, BootstrapSamples
+from training.metrics.exhibits import Cell, Table
 from training.tasks.renal.alerts import Signed, alerts_in
 
 # With these the record has what the rule needs, but the patient's state forbids a pass.
@@ -42,7 +42,7 @@ class Burden:
             f"{self.patients:,} patients; it has a rule for {self.total(_RULED):,} of them."
         )
 
-    def figures(self, bootstrap: Bootstrap) -> dict[str, Draws]:
+    def figures(self, bootstrap: Bootstrap) -> dict[str, BootstrapSamples]:
         return {
             "flags_per_100_orders": self._ratio(bootstrap, "flags", _ORDERS, 100),
             "warnings_per_100_orders": self._ratio(bootstrap, "above info", _ORDERS, 100),
@@ -91,7 +91,9 @@ class Burden:
             ),
         ]
 
-    def _ratio(self, bootstrap: Bootstrap, top: str, bottom: str, scale: float = 1) -> Draws:
+    def _ratio(
+        self, bootstrap: Bootstrap, top: str, bottom: str, scale: float = 1
+    ) -> BootstrapSamples:
         tops, bottoms = (
             bootstrap.per_patient(list(counts.values()), list(counts))
             for counts in (self._counts[top], self._counts[bottom])

@@ -8,16 +8,16 @@ from app.progress import track
 from app.safety import Safety
 from app.tasks.renal.features import POPULATION
 from app.tasks.renal.risk import TASK, THRESHOLDS, RiskModel
-from training.measures.binary import Scored, discrimination
-from training.measures.bootstrap import Bootstrap, estimates, margins_of, metrics_of
-from training.measures.curves import (
+from training.metrics.binary import Scored, discrimination
+from training.metrics.bootstrap import Bootstrap, estimates, margins_of, metrics_of
+from training.metrics.curves import (
     calibration_plot,
     decision_plot,
     precision_recall_plot,
     roc_plot,
 )
-from training.measures.exhibits import SERVED, Cell, Evaluation, Plot, Table
-from training.measures.subgroups import subgroup_table
+from training.metrics.exhibits import SERVED, Cell, Evaluation, Plot, Table
+from training.metrics.subgroups import subgroup_table
 from training.tasks.renal.admissions import Admission, admissions_of
 from training.tasks.renal.burden import Burden
 from training.tasks.renal.explanation import shap_plot

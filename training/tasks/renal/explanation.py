@@ -5,8 +5,8 @@ import warnings
 import numpy as np
 
 from app.tasks.renal.risk import Matrix, RiskModel
-from training.measures.exhibits import Plot
-from training.measures.plots import shap_summary
+from training.metrics.exhibits import Plot
+from training.metrics.plots import shap_summary
 
 _EXPLAINED, _BACKGROUND, _COALITIONS = 120, 20, 400
 

@@ -7,8 +7,8 @@ import numpy as np
 import optuna
 from sklearn.linear_model import LogisticRegression
 
-from app.tasks.renal.risk import Inputs, Matrix
-from training.measures.bootstrap import Floats
+from app.tasks.renal.risk import Matrix, RiskInputs
+from training.metrics.bootstrap import Floats
 from training.tasks.renal.admissions import Admission, inputs_of
 from training.tasks.renal.tuning import Sample, folds_of, log_loss, tune
 
@@ -39,7 +39,7 @@ class _Ridge:
 
 @dataclass(frozen=True)
 class Logistic:
-    inputs: Inputs
+    inputs: RiskInputs
     members: list[_Ridge]
 
     @classmethod

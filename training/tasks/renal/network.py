@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from app.tasks.renal.risk import THRESHOLDS, Matrix
-from training.fitting import Schedule, export_onnx, fit, seeded, torch_device
+from training.modeling import Schedule, export_onnx, fit, seeded, torch_device
 from training.options import Options
 from training.tasks.renal.tuning import Sample, Tuned, log_loss, tune
 

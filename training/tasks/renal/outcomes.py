@@ -8,11 +8,11 @@ from datetime import date, datetime
 
 from app.safety.packs import built_in_pack, read_pack
 from app.safety.renal import RenalRules
+from app.site import Site
+from app.tasks.renal.encoder import egfr_value
 from app.tasks.renal.features import AT_RISK_EGFR
-from app.tasks.renal.memory import egfr_value
 from app.tasks.renal.risk import THRESHOLDS
 from app.terminology.drugs.amounts import dose_unit
-from app.terminology.site import Site
 from app.timeline.chart import Chart
 from app.timeline.clock import DAY
 from app.timeline.events import Event, Kind

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from app.tasks.renal.risk import THRESHOLDS
-from training.measures.binary import Scored, probability_measures
-from training.measures.bootstrap import Bootstrap, Draws
+from training.metrics.binary import Scored, probability_measures
+from training.metrics.bootstrap import Bootstrap, BootstrapSamples
 from training.tasks.renal.admissions import Admission, labels_of, patients_of
 from training.tasks.trainer import NotEnoughData
 
@@ -35,7 +35,7 @@ def by_threshold(admissions: Sequence[Admission], probabilities: ArrayLike) -> d
     return {name: Scored(labels[:, k], scores[:, k], patients) for k, name in enumerate(THRESHOLDS)}
 
 
-def figures_of(bootstrap: Bootstrap, scored: dict[str, Scored]) -> dict[str, Draws]:
+def figures_of(bootstrap: Bootstrap, scored: dict[str, Scored]) -> dict[str, BootstrapSamples]:
     """`auroc` is for any inappropriate dose, `auroc_1_per_day` for one a day, and so on."""
     return {
         metric if threshold == "any" else f"{metric}_{threshold}": draws

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import msgspec
 
-from app.bundle.sessions import Session
+from app.models.sessions import OnnxSession
 from app.tasks.renal.features import POPULATION
 from app.tasks.renal.risk import GRAPH, INPUTS
 from training.dataset.cohort import Cohort
-from training.measures.bootstrap import Bootstrap, estimates
-from training.measures.exhibits import Evaluation
+from training.metrics.bootstrap import Bootstrap, estimates
+from training.metrics.exhibits import Evaluation
 from training.options import Options
 from training.tasks.renal.admissions import Admission, admissions_of, inputs_of
 from training.tasks.renal.evaluation import evaluate
@@ -33,7 +33,7 @@ class RenalTrainer:
         graph = graph_of(tuned.models, folds[0][0].features)
         (folder / GRAPH).write_bytes(graph)
         (folder / INPUTS).write_bytes(msgspec.json.encode(inputs))
-        served = Session(graph).run({"features": inputs.matrix([a.features for a in test])})[0]
+        served = OnnxSession(graph).run({"features": inputs.matrix([a.features for a in test])})[0]
         baseline = Logistic.tuned(development, options.seed)(test)
         bootstrap = Bootstrap(len({admission.patient_id for admission in test}), options.seed)
         figures = figures_of(bootstrap, by_threshold(test, served))

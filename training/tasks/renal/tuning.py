@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold
 
 from app.progress import progress
-from app.tasks.renal.risk import Inputs, Matrix
+from app.tasks.renal.risk import Matrix, RiskInputs
 from training.tasks.renal.admissions import Admission, labels_of, patients_of
 
 Model = TypeVar("Model")
@@ -50,7 +50,7 @@ class Tuned(Generic[Model]):
 
 
 def folds_of(
-    admissions: Sequence[Admission], inputs: Inputs, seed: int
+    admissions: Sequence[Admission], inputs: RiskInputs, seed: int
 ) -> list[tuple[Sample, Sample]]:
     features, labels = inputs.matrix([a.features for a in admissions]), labels_of(admissions)
     splitter = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=seed)

@@ -9,11 +9,11 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from app.tasks.discharge.adult.memory import DECAY_TIMES, AdultEncoder, Floats, Memory, blank
+from app.site import Site
+from app.tasks.discharge.adult.encoder import DECAY_TIMES, AdultEncoder, AdultState, Floats, blank
 from app.tasks.discharge.adult.signals import RESULTS
-from app.tasks.discharge.adult.vocabulary import Index, Vocabulary
-from app.tasks.discharge.inputs import Column, Matrix, Moment
-from app.terminology.site import Site
+from app.tasks.discharge.adult.vocabulary import AdultVocabulary, VocabularyIndex
+from app.tasks.discharge.inputs import Column, FeatureRow, Matrix
 from app.timeline.chart import Chart
 from app.timeline.clock import DAY
 from app.timeline.events import Kind
@@ -59,9 +59,9 @@ class Layout:
 
 
 class AdultInputs:
-    def __init__(self, vocabulary: Vocabulary, site: Site) -> None:
+    def __init__(self, vocabulary: AdultVocabulary, site: Site) -> None:
         self.vocabulary = vocabulary
-        self._index = index = Index(vocabulary, site.lexicon)
+        self._index = index = VocabularyIndex(vocabulary, site.lexicon)
         self._zone = site.zone
         self._blank = blank(index)
         signals, tests = vocabulary.signals, vocabulary.measurements
@@ -84,12 +84,12 @@ class AdultInputs:
     def encoder(self, saved: bytes) -> AdultEncoder:
         return AdultEncoder(self._index, saved or self._blank)
 
-    def moment(self, time: float, chart: Chart, memory: bytes) -> Moment:
+    def moment(self, time: float, chart: Chart, memory: bytes) -> FeatureRow:
         stay, index = chart.stay or Stay(time, time), self._index
         current = list(chain.from_iterable(map(index.ordered, chart.orders)))
         current += index.signals(Kind.TRANSFER, stay.unit, "", stay.unit)
         current += index.signals(Kind.SERVICE, stay.service, "", stay.service)
-        return Moment(time, self._context(time, chart, stay), memory or self._blank, current)
+        return FeatureRow(time, self._context(time, chart, stay), memory or self._blank, current)
 
     def _context(self, time: float, chart: Chart, stay: Stay) -> tuple[float, ...]:
         local, age = datetime.fromtimestamp(time, self._zone), chart.age_years(time)
@@ -107,10 +107,10 @@ class AdultInputs:
             sum([d.as_needed for d in dosings if d is not None]) / (len(dosings) or 1),
         )
 
-    def rows(self, moments: Sequence[Moment]) -> Matrix:
+    def rows(self, moments: Sequence[FeatureRow]) -> Matrix:
         count, at = len(moments), self.layout
         saved = np.frombuffer(b"".join([m.memory for m in moments])).reshape(count, -1)
-        memory = Memory.over(saved, self._index)
+        memory = AdultState.over(saved, self._index)
         times = np.array([[m.time] for m in moments])
         rows = np.zeros((count, len(self.columns)), np.float32)
 
@@ -131,7 +131,7 @@ class AdultInputs:
         rows[:, at.context.stop - 1] = (memory.values[..., 3] * fresh).sum(axis=1)
         return rows
 
-    def _current(self, moments: Sequence[Moment]) -> NDArray[np.intp]:
+    def _current(self, moments: Sequence[FeatureRow]) -> NDArray[np.intp]:
         width = len(self.vocabulary.signals)
         cells = np.fromiter(chain.from_iterable([m.current for m in moments]), np.intp)
         cells += np.repeat(np.arange(len(moments)) * width, [len(m.current) for m in moments])

@@ -11,25 +11,25 @@ from app.timeline.events import Kind
 _REMEMBERED_EVENT_TYPES = 20_000
 
 
-class Measurement(msgspec.Struct, frozen=True):
+class TrackedResult(msgspec.Struct, frozen=True):
     code: str
     label: str
     unit: str
     """Values in any other unit are not read."""
 
 
-class Vocabulary(msgspec.Struct, frozen=True):
+class AdultVocabulary(msgspec.Struct, frozen=True):
     signals: list[Signal]
     """The broad ones first."""
-    measurements: list[Measurement]
+    measurements: list[TrackedResult]
     weekdays: bool
     """False when the training dates were shifted, so that their weekdays mean nothing."""
 
 
-class Index:
+class VocabularyIndex:
     """A vocabulary prepared for looking up events."""
 
-    def __init__(self, vocabulary: Vocabulary, lexicon: Lexicon) -> None:
+    def __init__(self, vocabulary: AdultVocabulary, lexicon: Lexicon) -> None:
         self.vocabulary = vocabulary
         self.broad = sum(signal.broad for signal in vocabulary.signals)
         self.measurements = {(m.code, m.unit): i for i, m in enumerate(vocabulary.measurements)}

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from datetime import tzinfo
 from typing import NamedTuple
 
-from app.tasks.discharge.nicu.memory import (
+from app.tasks.discharge.nicu.encoder import (
     DAILY,
     DAYS_KEPT,
     FRESH_FOR,

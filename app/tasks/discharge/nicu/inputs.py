@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from app.tasks.discharge.inputs import Column, Matrix, Moment
+from app.site import Site
+from app.tasks.discharge.inputs import Column, FeatureRow, Matrix
+from app.tasks.discharge.nicu.encoder import InfantEncoder
 from app.tasks.discharge.nicu.features import NicuFeatures, nicu_features
-from app.tasks.discharge.nicu.memory import InfantEncoder
-from app.terminology.site import Site
 from app.timeline.chart import Chart
 
 _YES_OR_NO = "yes or no"
@@ -69,10 +69,10 @@ class NicuInputs:
     def encoder(self, saved: bytes) -> InfantEncoder:
         return InfantEncoder(self._site, saved)
 
-    def moment(self, time: float, chart: Chart, memory: bytes) -> Moment:
-        return Moment(time, nicu_features(memory, chart, time, self._site.zone))
+    def moment(self, time: float, chart: Chart, memory: bytes) -> FeatureRow:
+        return FeatureRow(time, nicu_features(memory, chart, time, self._site.zone))
 
-    def rows(self, moments: Sequence[Moment]) -> Matrix:
+    def rows(self, moments: Sequence[FeatureRow]) -> Matrix:
         return np.array([moment.values for moment in moments], np.float32)
 
     def missing(self, row: Matrix) -> list[str]:

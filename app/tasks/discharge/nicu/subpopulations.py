@@ -3,8 +3,8 @@
 from functools import cache
 from importlib.resources import files
 
+from app.csv_tables import read_table
 from app.terminology.codes import standard_code
-from app.terminology.tables import read_table
 
 SUBPOPULATIONS = ("premature", "cardiac", "gi_surgery", "neurosurgery")
 _TABLE = "subpopulations.csv"

@@ -7,19 +7,19 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from app.bundle import Bundle, ModelStamp
-from app.fhir.catalogue import OrderKind
+from app.models import ModelBundle, ModelStamp
+from app.order_sets import OrderKind
 from app.tasks.orders.associations.counts import (
     FEWEST_PATIENTS,
     TASK,
     WINDOWS,
-    Index,
+    AssociationIndex,
     Pairs,
     Window,
     read_counts,
 )
 from app.tasks.orders.associations.lookup import Lookup
-from app.tasks.orders.associations.statistics import Floats, Tables
+from app.tasks.orders.associations.statistics import ContingencyTables, Floats
 from app.terminology.drugs import Lexicon
 
 Statistic = Literal["prevalence", "ppv", "relative_risk", "odds_ratio", "p_value"]
@@ -66,7 +66,9 @@ class AssociationsAnswer:
 
 
 class Associations:
-    def __init__(self, index: Index, pairs: Pairs, lexicon: Lexicon, stamp: ModelStamp) -> None:
+    def __init__(
+        self, index: AssociationIndex, pairs: Pairs, lexicon: Lexicon, stamp: ModelStamp
+    ) -> None:
         self.index, self.pairs, self._stamp = index, pairs, stamp
         self.lookup = Lookup(self.index.facts, lexicon)
         self._order_patients = np.array(self.index.order_patients, float)
@@ -76,7 +78,7 @@ class Associations:
         self._order_numbers = {order.code: n for n, order in enumerate(self.index.orders)}
 
     @classmethod
-    def read(cls, bundle: Bundle, lexicon: Lexicon) -> "Associations":
+    def read(cls, bundle: ModelBundle, lexicon: Lexicon) -> "Associations":
         return cls(*read_counts(bundle), lexicon, bundle.stamp(TASK))
 
     def answer(self, query: Query) -> AssociationsAnswer:
@@ -101,13 +103,15 @@ class Associations:
     def numbers_of(self, codes: Iterable[str]) -> list[int]:
         return sorted({self._fact_numbers[code] for code in codes if code in self._fact_numbers})
 
-    def tables(self, facts: Sequence[int], window: Window) -> Tables:
+    def tables(self, facts: Sequence[int], window: Window) -> ContingencyTables:
         """A table for each order. Several facts are averaged, the rarer ones weighing more."""
         sizes = np.array([self.index.facts[n].patients for n in facts], float)
         cells = np.stack([self._cells(n, list(WINDOWS).index(window)) for n in facts])
-        return Tables(*np.average(cells, axis=0, weights=sizes.min() / sizes))
+        return ContingencyTables(*np.average(cells, axis=0, weights=sizes.min() / sizes))
 
-    def scores(self, tables: Tables, statistic: Statistic, rows: NDArray[np.intp]) -> Floats:
+    def scores(
+        self, tables: ContingencyTables, statistic: Statistic, rows: NDArray[np.intp]
+    ) -> Floats:
         """Higher for the orders that rank first."""
         if statistic == "p_value":
             # A small p can also mean that the order is rarer after the query; those rank last.
@@ -127,7 +131,7 @@ class Associations:
         others[orders] = self._order_patients[orders] - counts[-1]
         return np.stack([followed, had - followed, others, (total - had - others).clip(0)])
 
-    def _described(self, tables: Tables, rows: NDArray[np.intp]) -> list[Association]:
+    def _described(self, tables: ContingencyTables, rows: NDArray[np.intp]) -> list[Association]:
         columns = self.prevalence, tables.ppv, tables.relative_risk, tables.odds_ratio
         figures = np.stack([*(column[rows] for column in columns), np.exp(tables.log_p(rows))])
         return [

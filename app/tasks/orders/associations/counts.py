@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from app.bundle import Bundle
-from app.fhir.catalogue import Item
+from app.models import ModelBundle
+from app.order_sets import Orderable
 from app.tasks.orders.tokens import with_ancestors
 from app.timeline.clock import DAY, HOUR
 from app.timeline.events import Event, Kind
@@ -27,7 +27,7 @@ WINDOWS: dict[Window, float] = dict(
 FactKind = Literal["diagnosis", "order", "result", "procedure"]
 
 
-class Fact(msgspec.Struct, frozen=True):
+class AssociationItem(msgspec.Struct, frozen=True):
     """Something that a query can name."""
 
     code: str
@@ -36,10 +36,10 @@ class Fact(msgspec.Struct, frozen=True):
     patients: int
 
 
-class Index(msgspec.Struct, frozen=True):
+class AssociationIndex(msgspec.Struct, frozen=True):
     patients: int
-    facts: list[Fact]
-    orders: list[Item]
+    facts: list[AssociationItem]
+    orders: list[Orderable]
     order_patients: list[int]
 
 
@@ -58,8 +58,8 @@ class Pairs:
         return file.getvalue()
 
 
-def read_counts(bundle: Bundle) -> tuple[Index, Pairs]:
-    index = msgspec.json.decode(bundle.read(f"{TASK}/{ITEMS_FILE}"), type=Index)
+def read_counts(bundle: ModelBundle) -> tuple[AssociationIndex, Pairs]:
+    index = msgspec.json.decode(bundle.read(f"{TASK}/{ITEMS_FILE}"), type=AssociationIndex)
     with np.load(io.BytesIO(bundle.read(f"{TASK}/{PAIRS_FILE}")), allow_pickle=False) as arrays:
         return index, Pairs(**arrays)
 

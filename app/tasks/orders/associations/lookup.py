@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from app.errors import InvalidInput
-from app.tasks.orders.associations.counts import FEWEST_PATIENTS, Fact
+from app.tasks.orders.associations.counts import FEWEST_PATIENTS, AssociationItem
 from app.terminology.drugs import Lexicon
 
 _MOST_CHOICES = 5
@@ -16,7 +16,7 @@ def _plain(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _spellings(fact: Fact) -> list[Iterable[str]]:
+def _spellings(fact: AssociationItem) -> list[Iterable[str]]:
     """From the most exact to the loosest. An order comes before the result of the same test."""
     code, _, suffix = fact.code.partition("|")
     bare = code.partition(":")[2]
@@ -32,7 +32,7 @@ def _spellings(fact: Fact) -> list[Iterable[str]]:
 
 
 class Lookup:
-    def __init__(self, facts: Sequence[Fact], lexicon: Lexicon) -> None:
+    def __init__(self, facts: Sequence[AssociationItem], lexicon: Lexicon) -> None:
         self._facts, self._lexicon = facts, lexicon
         self._tiers: list[defaultdict[str, set[int]]] = [defaultdict(set) for _ in range(3)]
         for number, fact in enumerate(facts):

@@ -14,7 +14,7 @@ _TIE = 1e-7
 
 
 @dataclass(frozen=True)
-class Tables:
+class ContingencyTables:
     """Patients, by whether they had the query item and whether they had the order."""
 
     followed: Floats

@@ -8,7 +8,7 @@ from app.tasks.discharge.adult.features import AdultInputs
 from app.tasks.discharge.model import read_description
 from app.tasks.discharge.population import ADULT_FROM_YEARS, Population
 from training.dataset.cohort import Cohort
-from training.measures.exhibits import Evaluation
+from training.metrics.exhibits import Evaluation
 from training.options import Options
 from training.tasks.discharge.adult.boosting import learn_trees
 from training.tasks.discharge.adult.ridge import learn_ridge

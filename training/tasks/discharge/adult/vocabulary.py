@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from app.site import Site
 from app.tasks.discharge.adult.signals import Signal, announces_discharge, signals_of
-from app.tasks.discharge.adult.vocabulary import Measurement, Vocabulary
-from app.terminology.site import Site
+from app.tasks.discharge.adult.vocabulary import AdultVocabulary, TrackedResult
 from app.timeline.events import Kind
 from training.dataset.cohort import Timeline
 from training.tasks.vocabularies import commonest
@@ -16,8 +16,8 @@ FEWEST_PATIENTS = 10
 
 
 def choose_vocabulary(
-    timelines: Iterable[Timeline], site: Site, inherited: Vocabulary | None = None
-) -> Vocabulary:
+    timelines: Iterable[Timeline], site: Site, inherited: AdultVocabulary | None = None
+) -> AdultVocabulary:
     """The items that the most patients have, and all those of a model being fine-tuned."""
     signals, measurements = Counter[Signal](), Counter[tuple[str, str, str]]()
     for timeline in timelines:
@@ -34,17 +34,17 @@ def choose_vocabulary(
         commonest(signals, FEWEST_PATIENTS), key=lambda signal: not signal.broad
     )
     common_tests = [
-        Measurement(*each)
+        TrackedResult(*each)
         for each in commonest(measurements, FEWEST_PATIENTS)
         if not announces_discharge("", each[1])
     ]
     by_name: dict[str, Signal] = {}
     for signal in (*(inherited.signals if inherited else ()), *common_signals[:MOST_SIGNALS]):
         by_name.setdefault(signal.name, signal)
-    by_code: dict[str, Measurement] = {}
+    by_code: dict[str, TrackedResult] = {}
     for test in (*(inherited.measurements if inherited else ()), *common_tests[:MOST_MEASUREMENTS]):
         by_code.setdefault(test.code, test)
-    return Vocabulary(
+    return AdultVocabulary(
         sorted(by_name.values(), key=lambda signal: not signal.broad),
         list(by_code.values()),
         weekdays=not site.profile.data.dates_shifted,

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from app.bundle.manifest import Estimate
+from app.models.manifest import Estimate
 from app.tasks.discharge.nicu.inputs import position_of
-from training.measures.exhibits import Plot
-from training.measures.plots import GUIDE, SERVED_COLOUR, new_axes, plot_of
+from training.metrics.exhibits import Plot
+from training.metrics.plots import GUIDE, SERVED_COLOUR, new_axes, plot_of
 
 BEDSIDE_DAYS = 4
 BEDSIDE_COLUMNS = [position_of("oral_percent"), position_of("weight")]

@@ -10,13 +10,13 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from app.tasks.discharge.model import HORIZONS
+from app.tasks.discharge.nicu.encoder import local_day
 from app.tasks.discharge.nicu.features import NicuFeatures
 from app.tasks.discharge.nicu.inputs import label_of, position_of
-from app.tasks.discharge.nicu.memory import local_day
 from app.tasks.discharge.nicu.subpopulations import SUBPOPULATIONS
-from training.measures.binary import Scored, discrimination
-from training.measures.bootstrap import estimates
-from training.measures.exhibits import SERVED, Cell, Evaluation, Table
+from training.metrics.binary import Scored, discrimination
+from training.metrics.bootstrap import estimates
+from training.metrics.exhibits import SERVED, Cell, Evaluation, Table
 from training.tasks.discharge.baselines import PAPER_FOREST
 from training.tasks.discharge.evaluation import auroc_row
 from training.tasks.discharge.examples import MORNING, Examples, Flags, Floats, Outcomes

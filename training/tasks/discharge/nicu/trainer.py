@@ -7,7 +7,7 @@ from pathlib import Path
 from app.tasks.discharge.nicu.inputs import NicuInputs
 from app.tasks.discharge.population import Population
 from training.dataset.cohort import Cohort
-from training.measures.exhibits import Evaluation
+from training.metrics.exhibits import Evaluation
 from training.options import Options
 from training.tasks.discharge.evaluation import evaluate
 from training.tasks.discharge.examples import collect, round_the_clock

@@ -1,0 +1,80 @@
+"""`manifest.json`: what a bundle holds and where it came from."""
+
+import hashlib
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, FiniteFloat
+
+from app.site.profile import DataOrigin, SiteProfile
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+IntendedUse = Literal["demonstration", "site-trained"]
+
+
+class Estimate(BaseModel):
+    """A figure and its 95% interval, bootstrapped over patients."""
+
+    value: FiniteFloat
+    low: FiniteFloat
+    high: FiniteFloat
+
+
+class ValueBands(BaseModel):
+    display: str
+    cuts: list[float]
+    shares: list[float]
+    """Of the values up to each cut, and of those above the last."""
+
+
+class InputProfile(BaseModel):
+    """What hospital stays looked like in training, to tell when live ones drift from that.
+
+    A code is named only if many patients had it.
+    """
+
+    events_per_day: dict[str, float] = {}
+    """By kind of event."""
+    code_shares: dict[str, dict[str, float]] = {}
+    """By kind of event, then code. The rarer codes make up the rest."""
+    values: dict[str, ValueBands] = {}
+    """By result code."""
+
+
+class TrainedTask(BaseModel):
+    data: DataOrigin
+    started_from: list[DataOrigin] = []
+    """The data behind the model that this one was fine-tuned from."""
+    trained_at: datetime
+    patients: int
+    population: str
+    """Whom the model was trained on and answers for, in words."""
+    method: str
+    metrics: dict[str, Estimate] = {}
+    """Measured on patients that were held out of fitting."""
+    details: dict[str, str | int | float] = {}
+    demographics: dict[str, int] = {}
+    """Patients in the data by sex, age and race, without the small groups."""
+    inputs: InputProfile = InputProfile()
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    site: SiteProfile
+    tasks: dict[str, TrainedTask]
+    not_trained: dict[str, str] = {}
+    """Why each task that was asked for could not be trained."""
+    checksums: dict[str, str]
+
+    @property
+    def version(self) -> str:
+        """Names the weights: the same files are the same version."""
+        return hashlib.sha256(repr(sorted(self.checksums.items())).encode()).hexdigest()[:12]
+
+
+def credits_of(models: Iterable[TrainedTask], *others: DataOrigin) -> list[str]:
+    origins = [*others, *(o for model in models for o in (model.data, *model.started_from))]
+    return sorted({origin.credit for origin in origins if origin.credit})

@@ -1,0 +1,180 @@
+"""Everyone in hospital by unit, with discharge forecasts and renal flags."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from enum import StrEnum
+
+import msgspec
+
+from app.errors import InvalidInput
+from app.models import ModelStamp
+from app.safety import Flag
+from app.safety.scope import SEVERITIES, Severity
+from app.serving.engine import Engine
+from app.serving.inpatients import inpatients
+from app.serving.requests import new_id
+from app.serving.service import Service
+from app.storage.database import Database
+from app.tasks.discharge import DischargeTask, RiskOptions
+from app.tasks.discharge.answers import DischargeOrder
+from app.tasks.discharge.counts import ExpectedCount, expected_count
+from app.tasks.discharge.population import Population
+from app.tasks.renal import RenalTask
+from app.tasks.renal.answers import NotChecked
+from app.timeline.as_of import AsOf
+from app.timeline.clock import to_datetime, to_datetime_if_dated
+
+NO_UNIT = "No unit recorded"
+_COUNTED_DAYS = ("1", "2")
+
+
+class Worklist(StrEnum):
+    PHARMACIST = "pharmacist"
+    DISCHARGE = "discharge"
+
+
+@dataclass(frozen=True, slots=True)
+class CensusPatient:
+    patient_id: str
+    unit: str
+    admitted_at: datetime | None
+    model: ModelStamp
+    population: Population | None
+    within_days: dict[str, float] | None
+    expected_date: date | None
+    unavailable: str | None
+    missing: list[str]
+    discharge_order: DischargeOrder | None
+    renal_flags: list[Flag]
+    renal_not_checked: list[NotChecked]
+
+
+@dataclass(frozen=True, slots=True)
+class CensusUnit:
+    """The counts cover the whole unit, whatever the page or worklist."""
+
+    unit: str
+    in_hospital: int
+    with_renal_flags: int
+    not_forecast: int
+    """Patients whom no model answers for. They are not in `expected_discharges`."""
+    expected_discharges: dict[str, ExpectedCount] | None
+    """Within 1 and 2 days. Null when nobody in the unit can be forecast."""
+    patients: list[CensusPatient]
+    """Those on this page."""
+
+
+@dataclass(frozen=True, slots=True)
+class Census:
+    at: datetime
+    prediction_id: str
+    model: ModelStamp
+    in_hospital: int
+    not_forecast: int
+    matching: int
+    """Patients who pass the filters, over all pages."""
+    units: list[CensusUnit]
+    next_cursor: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CensusQuery:
+    unit: str | None
+    worklist: Worklist | None
+    severity: Severity
+    within_days: int
+    min_probability: float
+    limit: int
+    cursor: str | None
+
+    def covers(self, unit: str) -> bool:
+        return self.unit is None or self.unit.strip().casefold() == unit.strip().casefold()
+
+    def lists(self, patient: CensusPatient) -> bool:
+        if self.worklist is Worklist.PHARMACIST:
+            serious = SEVERITIES[SEVERITIES.index(self.severity) :]
+            unchecked = self.severity == "info" and bool(patient.renal_not_checked)
+            return unchecked or any(flag.severity in serious for flag in patient.renal_flags)
+        if self.worklist is Worklist.DISCHARGE and patient.discharge_order is None:
+            within = patient.within_days
+            return within is not None and within[str(self.within_days)] >= self.min_probability
+        return True
+
+
+def audited_census(service: Service, caller: str, as_of: AsOf, query: CensusQuery) -> Census:
+    engine = service.engine
+    census = _take_census(service.database, engine, as_of, query)
+    shown = [(patient.patient_id, patient) for unit in census.units for patient in unit.patients]
+    summary = (None, {"in_hospital": census.in_hospital, "shown": len(shown)})
+    service.audit(caller, "census", as_of, [summary, *shown], engine, census.prediction_id)
+    return census
+
+
+def _take_census(database: Database, engine: Engine, as_of: AsOf, query: CensusQuery) -> Census:
+    """Patients come in order of unit and id, so a page does not shift as others come and go."""
+    after = _read_cursor(query.cursor) if query.cursor else None
+    everyone = sorted(_score(database, engine, as_of), key=_place)
+    matching = [p for p in everyone if query.covers(p.unit) and query.lists(p)]
+    remaining = [p for p in matching if after is None or _place(p) > after]
+    page = remaining[: query.limit]
+    units, shown = _by_unit(everyone), _by_unit(page)
+    return Census(
+        to_datetime(as_of.time),
+        new_id(),
+        engine.bundle.stamp(),
+        len(everyone),
+        sum(patient.within_days is None for patient in everyone),
+        len(matching),
+        [_summary(unit, units[unit], shown[unit]) for unit in units if query.covers(unit)],
+        _cursor(page[-1]) if len(remaining) > len(page) else None,
+    )
+
+
+def _score(database: Database, engine: Engine, as_of: AsOf) -> Iterator[CensusPatient]:
+    discharge, renal = engine.task(DischargeTask), engine.task(RenalTask)
+    for patients in inpatients(database, engine, as_of):
+        risks = discharge.risk(patients, [RiskOptions(explain=False)] * len(patients))
+        for patient, risk in zip(patients, risks, strict=True):
+            stay = patient.safety_chart.stay
+            assert stay is not None
+            yield CensusPatient(
+                patient.patient_id, stay.unit or NO_UNIT, to_datetime_if_dated(stay.admitted_at),
+                risk.model, risk.population, risk.within_days, risk.expected_date,
+                risk.unavailable, risk.missing, risk.discharge_order,
+                *renal.active_findings(patient),
+            )  # fmt: skip
+
+
+def _by_unit(patients: Sequence[CensusPatient]) -> defaultdict[str, list[CensusPatient]]:
+    units = defaultdict(list)
+    for patient in patients:
+        units[patient.unit].append(patient)
+    return units
+
+
+def _summary(unit: str, patients: list[CensusPatient], shown: list[CensusPatient]) -> CensusUnit:
+    forecasts = [patient.within_days for patient in patients if patient.within_days]
+    counts = {days: expected_count([each[days] for each in forecasts]) for days in _COUNTED_DAYS}
+    flagged = sum(bool(patient.renal_flags) for patient in patients)
+    not_forecast = len(patients) - len(forecasts)
+    return CensusUnit(
+        unit, len(patients), flagged, not_forecast, counts if forecasts else None, shown
+    )
+
+
+def _place(patient: CensusPatient) -> tuple[str, str]:
+    return patient.unit, patient.patient_id
+
+
+def _cursor(last: CensusPatient) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(_place(last))).decode()
+
+
+def _read_cursor(cursor: str) -> tuple[str, str]:
+    try:
+        return msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=tuple[str, str])
+    except (ValueError, msgspec.DecodeError):
+        raise InvalidInput("cursor: it is not one that this route gave out") from None

@@ -1,0 +1,223 @@
+"""Answering whichever questions are waiting together. A lone question waits for nobody.
+
+A batch costs one revision query, one cache read, one run of each graph and one audit commit.
+"""
+
+import asyncio
+import queue
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from app.errors import NotFound, Unavailable
+from app.serving import metrics, throttle
+from app.serving.drafts import draft_events, refer_elsewhere
+from app.serving.engine import A, Engine, Options
+from app.serving.requests import AuditedResponse, PredictionRequest, serve
+from app.serving.workers import DEADLINE_SECONDS, OVERLOADED, TIMED_OUT, WorkerPool
+from app.state.encoded import CurrentState
+from app.state.states import NO_SUCH_PATIENT, CacheOutcome, view_of
+from app.storage import audit
+from app.storage.database import Database
+from app.tasks.task import PatientView
+
+LARGEST_BATCH = 64
+MOST_WAITING = 512
+_STUCK_SECONDS = 2.0
+# A request takes this many turns of the event loop, microseconds each, from socket to question.
+_TURNS_TO_ARRIVE = 4
+
+
+@dataclass(slots=True)
+class _Job:
+    request: PredictionRequest[Any, Any]
+    engine: Engine
+    """Fixed on arrival, so that a swap cannot pair one model with another's state."""
+    future: "asyncio.Future[AuditedResponse[Any]]"
+    patient: PatientView | None = None
+    result: AuditedResponse[Any] | Exception | None = None
+
+
+class Batcher:
+    def __init__(self, database: Database, readers: WorkerPool) -> None:
+        self._database = database
+        self._readers = readers
+        # Only the event loop touches these three.
+        self._waiting: list[_Job] = []
+        self._idle = True
+        self._quiet_turns = 0
+        self._batches: queue.SimpleQueue[list[_Job] | None] = queue.SimpleQueue()
+        self._busy_since: float | None = None
+        self._hits = metrics.state_reads.labels(CacheOutcome.HIT)
+        self._thread = threading.Thread(target=self._run, name="scoring", daemon=True)
+        self._thread.start()
+
+    @property
+    def stuck(self) -> bool:
+        since = self._busy_since
+        return since is not None and time.monotonic() - since > _STUCK_SECONDS
+
+    async def ask(
+        self, engine: Engine, request: PredictionRequest[Options, A]
+    ) -> AuditedResponse[A]:
+        if self.stuck or len(self._waiting) >= MOST_WAITING:
+            raise Unavailable(OVERLOADED)
+        throttle.note_request()
+        loop = asyncio.get_running_loop()
+        job = _Job(request, engine, loop.create_future())
+        deadline = loop.call_later(DEADLINE_SECONDS, _time_out, job.future)
+        try:
+            if request.supplied or (request.drafts and refer_elsewhere(request.drafts)):
+                self._readers.submit(partial(self._prepare, job))
+            else:
+                self._join(job)
+            return await job.future
+        finally:
+            deadline.cancel()
+
+    def close(self) -> None:
+        self._batches.put(None)
+        self._thread.join(DEADLINE_SECONDS)
+
+    def _join(self, job: _Job) -> None:
+        self._waiting.append(job)
+        self._quiet_turns = 0
+        if self._idle:
+            self._idle = False
+            job.future.get_loop().call_soon(self._hand_over)
+
+    def _hand_over(self) -> None:
+        """Starts the next batch, once the loop has taken in the requests it can already read."""
+        self._quiet_turns += 1
+        if self._quiet_turns < _TURNS_TO_ARRIVE and len(self._waiting) < LARGEST_BATCH:
+            asyncio.get_running_loop().call_soon(self._hand_over)
+            return
+        batch, self._waiting = self._waiting[:LARGEST_BATCH], self._waiting[LARGEST_BATCH:]
+        self._batches.put(batch)
+
+    def _settle(self, finished: list[_Job]) -> None:
+        for job in finished:
+            if job.future.done():
+                continue
+            if isinstance(job.result, AuditedResponse):
+                job.future.set_result(job.result)
+            elif job.result is not None:
+                job.future.set_exception(job.result)
+        self._idle, self._quiet_turns = not self._waiting, 0
+        if self._waiting:
+            asyncio.get_running_loop().call_soon(self._hand_over)
+
+    def _run(self) -> None:
+        while (batch := self._batches.get()) is not None:
+            self._busy_since = time.monotonic()
+            finished = self._answer([job for job in batch if not job.future.done()])
+            self._busy_since = None
+            _on_the_loop(batch[0], partial(self._settle, finished))
+
+    def _answer(self, batch: list[_Job]) -> list[_Job]:
+        finished = []
+        for jobs in _grouped(batch, lambda job: job.engine):
+            finished += self._with_state(jobs[0].engine, jobs)
+        ready = [job for job in finished if job.result is None]
+        for jobs in _grouped(ready, lambda job: (job.engine, job.request.scorer)):
+            _score(jobs)
+        served = [(job, job.result) for job in ready if isinstance(job.result, AuditedResponse)]
+        try:
+            cards = [
+                card
+                for job, result in served
+                if job.request.cards_of
+                for card in job.request.cards_of(result.answer)
+            ]
+            audit.record(self._database, [result.audit for _, result in served], cards)
+        except Exception as error:
+            for job, _ in served:
+                job.result = error
+        return finished
+
+    def _with_state(self, engine: Engine, jobs: list[_Job]) -> list[_Job]:
+        """The jobs that now have their patient or an error. The rest come back once they do."""
+        waiting = [job for job in jobs if job.patient is None and job.result is None]
+        kept = [job for job in jobs if job.patient is not None or job.result is not None]
+        try:
+            states = engine.states.current(j.request.patient_id for j in waiting) if waiting else {}
+        except Exception as error:
+            for job in waiting:
+                job.result = error
+            return jobs
+        for job in waiting:
+            try:
+                if job.request.patient_id not in states:
+                    raise NotFound(NO_SUCH_PATIENT)
+                state = states[job.request.patient_id]
+                if state is None or not state.holds_at(job.request.as_of.cutoff):
+                    self._readers.submit(partial(self._prepare, job))
+                    continue
+                job.patient = self._view(job, state)
+                self._hits.inc()
+            except Exception as error:
+                job.result = error
+            kept.append(job)
+        return kept
+
+    def _prepare(self, job: _Job) -> None:
+        """Runs on a reader thread, so that one long record does not hold a batch up."""
+        if job.future.done():
+            return
+        request = job.request
+        try:
+            states = job.engine.states
+            state, outcome = states.refresh(request.patient_id, request.as_of, request.supplied)
+            metrics.state_reads.labels(outcome).inc()
+            job.patient = self._view(job, state)
+        except Exception as error:
+            job.result = error
+        _on_the_loop(job, partial(self._join, job))
+
+    def _view(self, job: _Job, state: CurrentState) -> PatientView:
+        request, site = job.request, job.engine.site
+        time = max(request.as_of.time, state.encoded.chart.latest_known_at)
+        drafts = (
+            draft_events(request.drafts, request.supplied, time, site, self._database)
+            if request.drafts
+            else ()
+        )
+        return view_of(request.patient_id, state, request.as_of, drafts)
+
+
+def _grouped(jobs: Sequence[_Job], key: Callable[[_Job], Hashable]) -> Iterable[list[_Job]]:
+    groups: dict[Hashable, list[_Job]] = {}
+    for job in jobs:
+        groups.setdefault(key(job), []).append(job)
+    return groups.values()
+
+
+def _score(jobs: list[_Job]) -> None:
+    patients = [job.patient for job in jobs if job.patient]
+    try:
+        options = [job.request.options for job in jobs]
+        answers = jobs[0].request.scorer(jobs[0].engine, patients, options)
+        for job, patient, answer in zip(jobs, patients, answers, strict=True):
+            job.result = serve(job.request, patient, answer)
+    except Exception as error:
+        if len(jobs) == 1:
+            jobs[0].result = error
+            return
+        # One question's fault must not fail those that happened to wait beside it.
+        for job in jobs:
+            _score([job])
+
+
+def _on_the_loop(job: _Job, callback: Callable[[], None]) -> None:
+    # The loop is closed if the worker is stopping, and then nobody is waiting.
+    with suppress(RuntimeError):
+        job.future.get_loop().call_soon_threadsafe(callback)
+
+
+def _time_out(future: "asyncio.Future[AuditedResponse[Any]]") -> None:
+    if not future.done():
+        future.set_exception(Unavailable(TIMED_OUT))

@@ -1,0 +1,71 @@
+"""Unsigned orders: read like any other, counted for one answer, and never stored."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from app.errors import InvalidInput, TooLarge
+from app.fhir.entries import Entry, shared_names
+from app.fhir.envelopes import EntryError, RawEntry
+from app.fhir.parsing import EntryParser, ParsedBatch
+from app.fhir.readers import read_events
+from app.fhir.readers.medications import order_event
+from app.fhir.record import Known, Record
+from app.fhir.resources import Resource
+from app.fhir.resources.clinical import Request
+from app.fhir.resources.medications import MedicationRequest
+from app.site import Site
+from app.storage.database import Database
+from app.storage.reads import Snapshot
+from app.timeline.events import Event
+
+MAX_DRAFTS = 500
+
+
+def take_drafts(raw_entries: Iterable[RawEntry | EntryError], site: Site) -> list[Entry]:
+    listed = list(raw_entries)
+    if len(listed) > MAX_DRAFTS:
+        raise TooLarge(f"At most {MAX_DRAFTS} draft orders can be checked in one call")
+    parsed = ParsedBatch(site, unsigned=True)
+    EntryParser(parsed).take(listed)
+    if parsed.problems:
+        raise InvalidInput(parsed.problems[0].message)
+    orders = [e.key for e in parsed.entries if isinstance(e.resource, MedicationRequest)]
+    if len(set(orders)) < len(orders):
+        raise InvalidInput("Two draft orders have the same id")
+    return parsed.entries
+
+
+def hides_a_drug(raw_entry: RawEntry | EntryError) -> bool:
+    """Whether a draft may order a drug in a form that is not read, and so not checked."""
+    kind = raw_entry.resource_type if isinstance(raw_entry, RawEntry) else ""
+    is_read = kind in ("Medication", "MedicationRequest")
+    return kind == "Bundle" or (kind.startswith("Medication") and not is_read)
+
+
+def refer_elsewhere(drafts: Sequence[Entry]) -> bool:
+    """Whether a draft names a Medication that did not come with it."""
+    keys = {entry.key for entry in drafts}
+    return any(shared_names(entry.resource) - keys for entry in drafts if entry.resource)
+
+
+def draft_events(
+    drafts: Sequence[Entry], supplied: Sequence[Entry], time: float, site: Site, database: Database
+) -> list[Event]:
+    orders = [entry.resource for entry in drafts if entry.resource]
+    context = [entry.resource for entry in supplied if entry.resource and entry.resource.shared]
+    if refer_elsewhere(drafts):
+        with database.snapshot() as connection:
+            context = Snapshot(connection).context(orders + context, ()) + context
+    record = Record(context + orders, site)
+    return [e for order in orders if not order.retracted for e in _events(order, time, record)]
+
+
+def _events(draft: Resource, time: float, record: Record) -> list[Event]:
+    if isinstance(draft, MedicationRequest):
+        being_stopped = draft.status in ("stopped", "completed")
+        return [] if being_stopped else [order_event(draft, Known(time, False), record)]
+    if not isinstance(draft, Request) or draft.status == "revoked":
+        return []
+    signed = replace(draft, status="active", intent="order")
+    return [replace(e, known_at=time, vague=False) for e in read_events(record, [signed])]

@@ -1,0 +1,150 @@
+"""What each worker does in the background."""
+
+import threading
+import time
+import weakref
+from collections.abc import Callable
+
+import structlog
+
+from app.errors import Unavailable
+from app.logs import describe
+from app.serving import metrics
+from app.serving.engine import Engine
+from app.serving.inpatients import inpatients
+from app.serving.model_manager import ModelManager
+from app.state.caches import LIFETIME_SECONDS, StateCache
+from app.state.states import cache_keys
+from app.storage import erasure, retention
+from app.storage.database import Database, DatabaseUnavailable, in_chunks
+from app.storage.health import DatabaseHealth
+from app.storage.namespaces import list_namespaces
+from app.storage.tokens import forget_expired_tokens
+from app.timeline.as_of import AsOf
+from app.timeline.clock import DAY, HOUR
+
+log = structlog.get_logger()
+
+_RETRY_SECONDS = 2.0
+# Longer than any request that could have read a record before it was erased.
+_IN_FLIGHT_SECONDS = 30
+
+
+class Maintenance:
+    def __init__(
+        self,
+        database: Database,
+        health: DatabaseHealth,
+        cache: StateCache,
+        models: ModelManager,
+        retention_days: float | None,
+    ) -> None:
+        self._database = database
+        self._cache = cache
+        self._models = models
+        self._retention_days = retention_days
+        self._warmed: weakref.ref[Engine] | None = None
+        self._swept_at = 0.0
+        self._cache_came_back = False
+        self._reported: tuple[str, str] | None = None
+        self._stopping = threading.Event()
+        chores = {
+            health.take: 0.5,
+            health.leave_if_hung: 1.0,
+            self._tend_cache: 1.0,
+            models.follow: 0.5,
+            self._warm: 0.5,
+            self._report: 0.5,
+            self._finish_erasures: 2.0,
+            self._expire: HOUR,
+        }
+        # A thread each, since any of them may hang on a server that has stopped answering.
+        self._threads = [
+            threading.Thread(target=self._repeat, args=chore, daemon=True)
+            for chore in chores.items()
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def drop_state(self, digests: list[str]) -> None:
+        """Under every model version that ever cached any."""
+        namespaces = list_namespaces(self._database) if digests else []
+        keys = [key for n in namespaces for digest in digests for key in cache_keys(n, digest)]
+        for chunk in in_chunks(keys):
+            self._cache.drop(chunk)
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._database.interrupt()
+        deadline = time.monotonic() + 5
+        for thread in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+
+    def _repeat(self, chore: Callable[[], None], seconds: float) -> None:
+        delayed_by = None
+        while True:
+            try:
+                chore()
+                delayed_by = None
+            except Unavailable as error:
+                cause = error.detail if isinstance(error, DatabaseUnavailable) else str(error)
+                if cause != delayed_by and not self._stopping.is_set():
+                    log.warning("upkeep_delayed", chore=chore.__name__, cause=cause)
+                delayed_by = cause
+            except Exception as error:
+                log.error("upkeep_failed", chore=chore.__name__, **describe(error))
+            if self._stopping.wait(min(seconds, _RETRY_SECONDS) if delayed_by else seconds):
+                return
+
+    def _tend_cache(self) -> None:
+        if self._cache.tend():
+            self._cache_came_back = True
+            self._warmed = None
+
+    def _report(self) -> None:
+        labels = self._models.engine.bundle.version, self._cache.status
+        if labels != self._reported:
+            if self._reported:
+                metrics.workers.labels(*self._reported).set(0)
+            metrics.workers.labels(*labels).set(1)
+            self._reported = labels
+
+    def _warm(self) -> None:
+        engine, last = self._models.engine, self._warmed
+        if last and last() is engine:
+            return
+        self._warmed = weakref.ref(engine)
+        warmed = 0
+        try:
+            for patients in inpatients(self._database, engine, AsOf(time.time()), batch=4):
+                warmed += len(patients)
+                if self._models.engine is not engine or self._stopping.wait(0.01):
+                    return
+        except Unavailable:
+            self._warmed = None
+            raise
+        log.info("warmed", version=engine.bundle.version, patients=warmed)
+
+    def _finish_erasures(self) -> None:
+        """Catches other workers' own caches, and whatever was in flight during an erasure.
+
+        Redis may have been down during one, or have come back from a snapshot made before it.
+        """
+        if self._cache_came_back:
+            self._cache_came_back, self._swept_at = False, 0.0
+        now = time.time()
+        since = self._swept_at - _IN_FLIGHT_SECONDS
+        erased = erasure.recent_erasures(self._database, since)
+        self.drop_state(list(erased))
+        lately = {digest: at for digest, at in erased.items() if at > now - HOUR}
+        erasure.blank_answers_in_flight(self._database, lately)
+        self._swept_at = now
+
+    def _expire(self) -> None:
+        now = time.time()
+        forget_expired_tokens(self._database, now)
+        erasure.forget_erasures(self._database, now - LIFETIME_SECONDS - DAY)
+        if self._retention_days is not None:
+            for _ in retention.expire(self._database, now - self._retention_days * DAY):
+                if self._stopping.wait(0.005):
+                    return

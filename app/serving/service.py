@@ -1,0 +1,96 @@
+"""Storage, state and tasks put together, for one worker process."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+
+from app.errors import InvalidInput, NotFound, Unavailable
+from app.serving.batching import Batcher
+from app.serving.engine import A, Engine, Options
+from app.serving.maintenance import Maintenance
+from app.serving.model_manager import ModelManager
+from app.serving.requests import AuditedResponse, PredictionRequest, new_id, to_json
+from app.serving.workers import OVERLOADED, WorkerPool
+from app.settings import Settings
+from app.site.profile import SiteProfile, read_profile
+from app.state.caches import open_cache
+from app.state.states import NO_SUCH_PATIENT
+from app.storage import audit, erasure
+from app.storage.audit import AuditRow
+from app.storage.health import DatabaseHealth
+from app.storage.reads import read_revisions
+from app.storage.schema import open_database
+from app.timeline.as_of import AsOf
+
+
+class Service:
+    def __init__(self, settings: Settings, profile: SiteProfile | None = None) -> None:
+        """The profile is `profile`, else `WARDCAST_SITE`, else each bundle's own."""
+        if settings.model is None:
+            raise InvalidInput("There is no default model: give --model DIR or --model starter")
+        self.settings = settings
+        profile = profile or (read_profile(settings.site) if settings.site else None)
+        with ExitStack() as opened:
+            self.database = open_database(settings.database_url)
+            opened.callback(self.database.close)
+            self.cache = open_cache(settings.redis_url)
+            opened.callback(self.cache.close)
+            build = partial(Engine, profile=profile, database=self.database, cache=self.cache)
+            self.models = ModelManager(settings.model, settings.device, self.database, build)
+            self._health = DatabaseHealth(self.database)
+            pool = partial(WorkerPool, check=self._health.check_answering)
+            # Separate pools, so that neither bulk work nor cold records keep a key check waiting.
+            self.checks = pool("checks", threads=4, backlog=512)
+            self.readers = pool("readers", threads=3, backlog=256)
+            self.writers = pool("writers", threads=2, backlog=128)
+            self.bulk = pool("bulk", threads=2, backlog=32)
+            self._batcher = Batcher(self.database, self.readers)
+            self._maintenance = Maintenance(
+                self.database, self._health, self.cache, self.models, settings.retention_days
+            )
+            for part in (self._batcher, self.checks, self.readers, self.writers, self.bulk):
+                opened.callback(part.close)
+            opened.callback(self._maintenance.close)
+            self.close = opened.pop_all().close
+
+    @property
+    def engine(self) -> Engine:
+        return self.models.engine
+
+    async def ask(
+        self, request: PredictionRequest[Options, A], engine: Engine | None = None
+    ) -> AuditedResponse[A]:
+        return await self._batcher.ask(engine or self.engine, request)
+
+    def audit(
+        self,
+        caller: str,
+        action: str,
+        as_of: AsOf,
+        shown: Sequence[tuple[str | None, object]],
+        engine: Engine | None = None,
+        prediction_id: str | None = None,
+    ) -> None:
+        """Records what a call outside `ask` showed about each patient. It blocks."""
+        version = (engine or self.engine).bundle.version
+        call = (as_of.now, caller, version, prediction_id or new_id(), action)
+        rows = [
+            AuditRow(*call, patient_id, at=as_of.at, answer=to_json(answer).decode())
+            for patient_id, answer in shown
+        ]
+        audit.record(self.database, rows)
+
+    def erase(self, caller: str, patient_id: str) -> None:
+        receipt = AuditRow(time.time(), caller, self.engine.bundle.version, new_id(), "erase")
+        if not (erased := erasure.erase(self.database, patient_id, receipt)):
+            raise NotFound(NO_SUCH_PATIENT)
+        self._maintenance.drop_state([erasure.patient_digest(each) for each in erased])
+        self.database.forget_overwritten()
+
+    def check_ready(self) -> None:
+        """Raises unless a prediction could be read and audited right now."""
+        if self._batcher.stuck:
+            raise Unavailable(OVERLOADED)
+        read_revisions(self.database, [""])
+        self._health.check_writable()

@@ -1,0 +1,113 @@
+"""Conformance to FHIR R4B, by field and cause. No finding quotes a value from a record."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fhir.resources.R4B import get_fhir_model_class
+from pydantic import ValidationError
+
+from app.errors import InvalidInput
+from app.fhir.decoding import check_nesting, decode_any
+from app.fhir.files import read_pieces
+from app.fhir.payloads import without_byte_order_mark
+from app.validation.counters import BoundedCounter
+
+_FIELD_NAME = re.compile(r"_?[a-z][A-Za-z0-9_]{0,63}")
+# The library's own messages can quote the value, so the cause is told from the error's type.
+_CAUSES = {
+    "missing": "a required field is missing",
+    "model_field_validation.missing": "a required field is missing",
+    "extra_forbidden": "FHIR has no such field",
+    "list_type": "it must be a list",
+    "model_type": "it must be an object",
+    "string_type": "it must be a string",
+    "string_pattern_mismatch": "it is empty, or has characters that its type does not allow",
+    "string_too_long": "it is too long",
+    "string_too_short": "it is empty",
+}
+_CHOICES = {
+    "Expect any of field value from this list": "one of {} is required",
+    "Any of one field value is expected from this list": "only one of {} is allowed",
+}
+_CHOICE = re.compile(rf"Value error, ({'|'.join(_CHOICES)}) \[('[a-z]\w+'(?:, '\w+')*)\]")
+_WRONG_FORM = "it does not have the form that its type requires"
+
+
+class Fault(NamedTuple):
+    field: str
+    cause: str
+
+
+@dataclass
+class Conformance:
+    checked: int = 0
+    failed: int = 0
+    faults: BoundedCounter[Fault] = field(default_factory=BoundedCounter)
+
+    def check(self, resource: object, place: str) -> None:
+        # Checked apart, one field's faults count together in whichever Bundle they lie.
+        inner = list(_take_entries(resource))
+        faults = set(_faults(resource))
+        self.checked += 1
+        self.failed += bool(faults)
+        for fault in faults:
+            self.faults.add(fault, place)
+        for index, each in inner:
+            self.check(each, f"{place}, entry[{index}]")
+
+
+def check_conformance(files: Sequence[Path], on_progress: Callable[[int], object]) -> Conformance:
+    conformance = Conformance()
+    for path in files:
+        for place, json in _documents(path, on_progress):
+            try:
+                check_nesting(json, place)
+                document = decode_any(without_byte_order_mark(json), place)
+            except InvalidInput:
+                continue  # Loading reports it, with its cause.
+            conformance.check(document, place)
+    return conformance
+
+
+def _documents(path: Path, on_progress: Callable[[int], object]) -> Iterator[tuple[str, bytes]]:
+    for piece in read_pieces(path, on_progress):
+        if isinstance(piece, bytes):
+            yield str(path), piece
+        elif isinstance(piece, list):
+            yield from ((f"{path}, line {number}", line) for number, line in piece)
+
+
+def _take_entries(resource: object) -> Iterator[tuple[int, object]]:
+    if isinstance(resource, dict) and resource.get("resourceType") == "Bundle":
+        entries = resource.get("entry")
+        for index, entry in enumerate(entries if isinstance(entries, list) else []):
+            if isinstance(entry, dict) and entry.get("resource") is not None:
+                yield index, entry.pop("resource")
+
+
+def _faults(resource: Any) -> Iterator[Fault]:
+    try:
+        name = resource["resourceType"]
+        model = get_fhir_model_class(name)
+    except (KeyError, TypeError, ValueError):
+        yield Fault("resourceType", "it is missing, or is not a resource of FHIR R4B")
+        return
+    try:
+        model.model_validate(resource)
+    except ValidationError as error:
+        for each in error.errors(include_input=False, include_url=False):
+            steps = (step for step in each["loc"] if isinstance(step, str))
+            path = [step if _FIELD_NAME.fullmatch(step) else "?" for step in steps]
+            yield Fault(".".join([name, *path]), _cause(each["type"], each["msg"]))
+    except Exception:
+        # The library raises whatever it trips over, such as a contained resource of no known type.
+        yield Fault(name, "it is too far from FHIR to be checked field by field")
+
+
+def _cause(error_type: str, message: str) -> str:
+    if choice := _CHOICE.match(message):
+        return _CHOICES[choice[1]].format(choice[2].replace("'", ""))
+    return _CAUSES.get(error_type, _WRONG_FORM)

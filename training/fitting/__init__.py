@@ -1,7 +1,0 @@
-"""Fitting torch models, the same way for every task, and exporting them to ONNX."""
-
-from training.fitting.export import export_onnx
-from training.fitting.hardware import is_lead_worker, seeded, torch_device
-from training.fitting.loop import Fitted, Schedule, fit
-
-__all__ = ["Fitted", "Schedule", "export_onnx", "fit", "is_lead_worker", "seeded", "torch_device"]

@@ -1,0 +1,37 @@
+"""What an evaluation hands to the report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from app.models.manifest import Estimate
+
+SERVED = "wardcast"
+
+Cell = str | int | float | Estimate | None
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    svg: str
+    caption: str = ""
+
+
+@dataclass
+class Evaluation:
+    summary: str
+    """What was predicted, for whom, and how often, in a sentence or two."""
+    metrics: dict[str, dict[str, Estimate]]
+    """By model, then metric. The served model is `SERVED`."""
+    margins: dict[str, dict[str, Estimate]] = field(default_factory=dict)
+    """By baseline, then metric: the served model's paired `…_ratio` or `…_difference`."""
+    exhibits: list[Table | Plot] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,145 @@
+"""The training loop: AdamW, weight averaging, early stopping and checkpoints."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+
+from app.progress import progress
+from training.modeling.checkpoints import Checkpoint
+from training.modeling.hardware import (
+    Workers,
+    generator,
+    mixed_precision,
+    seeded,
+    thread_limit,
+    torch_device,
+)
+from training.options import Options
+
+Model = TypeVar("Model", bound=nn.Module)
+Part = TypeVar("Part")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    """At most; fewer when validation stops improving."""
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.01
+    """On matrices only, not on biases and scales."""
+    patience: int = 3
+    averaging: float = 0.0
+    """How much of a running average of the weights is kept at each step. 0 turns it off."""
+    max_gradient_norm: float = 5.0
+    threads: int | None = 1
+    """One thread gives the same sums on any machine. None uses all cores, for large data."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    epochs: int = 0
+    """After which the returned weights were reached."""
+    validation_loss: float = math.inf
+
+
+def fit(
+    model: Model,
+    steps: Callable[[np.random.Generator], Iterable[Sequence[Part]]],
+    loss: Callable[[Model, Part], Tensor],
+    validation_loss: Callable[[Model], float] | None,
+    schedule: Schedule,
+    options: Options,
+    description: str,
+) -> Fitted:
+    """Leaves `model` on the CPU, in eval mode, with its best weights (its last, if unvalidated).
+
+    `steps` yields one epoch, in an order drawn from the generator it is given. A step is a list of
+    parts whose losses are averaged; `torchrun` workers share out the parts, and end with the same
+    weights as one process would. `loss` moves its part to `torch_device(options.device)`.
+    """
+    run = _Run(model, schedule, options, description)
+    with thread_limit(schedule.threads), progress(description, schedule.epochs) as advance:
+        advance(run.epoch)
+        while run.epoch < schedule.epochs and run.epoch - run.best.epochs < schedule.patience:
+            for number, parts in enumerate(steps(generator(options.seed, run.epoch))):
+                run.step(number, parts, loss)
+            run.finish_epoch(validation_loss)
+            advance(1)
+    model.cpu().eval().load_state_dict(run.best_weights)
+    return run.best
+
+
+def _averaged(model: nn.Module, most_kept: float) -> AveragedModel:
+    def update(averages: Any, latest: Any, steps: Tensor | int) -> None:
+        # A young average forgets faster, or the random first weights would linger in it.
+        kept = min(most_kept, int(steps) / (int(steps) + 4))
+        get_ema_multi_avg_fn(kept)(averages, latest, steps)  # type: ignore[no-untyped-call]
+
+    return AveragedModel(model, multi_avg_fn=update).eval()
+
+
+class _Run:
+    def __init__(self, model: nn.Module, schedule: Schedule, options: Options, name: str) -> None:
+        self._schedule, self._seed = schedule, options.seed
+        self._checkpoint = Checkpoint(options.checkpoints, f"{name} {self._seed} {schedule}", model)
+        self._device = torch_device(options.device)
+        self._workers = Workers.join(self._device)
+        self._model = model.to(self._device).train()
+        self._average = _averaged(model, schedule.averaging)
+        self._average.module.to(self._device)  # Packs a copied LSTM's weights again, for cuDNN.
+        self._parameters = [p for p in model.parameters() if p.requires_grad]
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in self._parameters if p.ndim > 1]},
+            {"params": [p for p in self._parameters if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self._optimizer = torch.optim.AdamW(
+            groups, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
+        )
+        self.epoch, self.best, self.best_weights = 0, Fitted(), deepcopy(model.state_dict())
+        saved = self._checkpoint.load() if self._workers.rank == 0 else None
+        if saved := cast(dict[str, Any] | None, self._workers.from_lead(saved)):
+            self._resume(saved)
+
+    def step(self, number: int, parts: Sequence[Part], loss: Callable[[Any, Part], Tensor]) -> None:
+        self._optimizer.zero_grad()
+        for index in range(self._workers.rank, len(parts), self._workers.count):
+            # Dropout follows the part, not the worker or the point where the run was resumed.
+            with seeded(self._seed, self.epoch, number, index), mixed_precision(self._device):
+                value = loss(self._model, parts[index]) / len(parts)
+            value.backward()  # type: ignore[no-untyped-call]
+        self._workers.sum_gradients(self._parameters)
+        nn.utils.clip_grad_norm_(
+            self._parameters, self._schedule.max_gradient_norm, error_if_nonfinite=True
+        )
+        self._optimizer.step()
+        self._average.update_parameters(self._model)
+
+    def finish_epoch(self, validation_loss: Callable[[Any], float] | None) -> None:
+        self.epoch += 1
+        value = math.inf
+        if validation_loss is not None:
+            with torch.no_grad():
+                value = cast(float, self._workers.from_lead(validation_loss(self._average.module)))
+        if validation_loss is None or value < self.best.validation_loss:
+            self.best = Fitted(self.epoch, float(value))
+            self.best_weights = deepcopy(self._average.module.state_dict())
+        if self._workers.rank == 0:
+            parts = {name: part.state_dict() for name, part in self._stateful().items()}
+            position = {"epoch": self.epoch, "best": asdict(self.best)}
+            self._checkpoint.save({**parts, **position, "best_weights": self.best_weights})
+
+    def _resume(self, saved: dict[str, Any]) -> None:
+        for name, part in self._stateful().items():
+            part.load_state_dict(saved[name])
+        self.epoch, self.best = saved["epoch"], Fitted(**saved["best"])
+        self.best_weights = saved["best_weights"]
+
+    def _stateful(self) -> dict[str, nn.Module | torch.optim.Optimizer]:
+        return {"model": self._model, "average": self._average, "optimizer": self._optimizer}
