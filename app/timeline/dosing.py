@@ -1,5 +1,7 @@
 """How much of a drug an order asks for. A range is held at its upper end."""
 
+import math
+
 import msgspec
 
 OTHER_REASON = "other"
@@ -24,10 +26,39 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True, gc=
     """Steps of one phase are given together; phases follow one another."""
     parts: tuple[float, ...] = ()
     """Milligrams of each of a combination's ingredients in one dose, in the drug's order."""
+    worst_day: float | None = None
+    """Doses on the fullest day, where the days differ, as on weekdays only. See `most_per_day`."""
+    least_hours: float | None = None
+    """Between the two closest doses, where they are unevenly spaced. See `shortest_interval`."""
+    continuous: bool = False
+    """An infusion with no breaks. Its amount is that of a whole day, or of all of a shorter run."""
+    amount: float | None = None
+    """One dose in `unit`, for a drug that is not dosed by mass. `per_kg` holds for it too."""
+    unit: str = ""
+    """Of `amount`: "units", "mEq" or "mmol"."""
+    cap: float | None = None
+    """What one dose by weight may not pass, in milligrams or in `unit`."""
+    doubtful: bool = False
+    """Some of the instruction was not understood, so it may ask for more than is read here."""
 
     @property
     def is_single(self) -> bool:
         return self.count is not None and self.count <= 1
+
+    @property
+    def most_per_day(self) -> float | None:
+        """Doses on the worst day: 1 for a weekly dose, and never more than `count`."""
+        if self.per_day is None:
+            return self.count
+        whole = math.ceil(self.per_day - 1e-9) if self.worst_day is None else self.worst_day
+        return min(whole, self.count or math.inf)
+
+    @property
+    def shortest_interval(self) -> float | None:
+        """Hours between the two closest doses; None for a single dose or an infusion."""
+        if self.per_day is None or self.is_single or self.continuous:
+            return None
+        return self.least_hours or 24 / self.per_day
 
 
 class Dosing(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
