@@ -9,7 +9,8 @@ from app.order_sets import Orderable
 from app.site import Site
 from app.tasks.orders.encoder import WindowedCounts, of_latest_tokens, unpack
 from app.tasks.orders.features import CHANNELS, Featurizer
-from app.tasks.orders.tokens import OrdersVocabulary, Tokenizer, with_ancestors
+from app.tasks.orders.tokens import OrdersVocabulary, Tokenizer
+from app.terminology.icd import with_ancestors
 from app.timeline.chart import Chart
 from app.timeline.clock import DAY, HOUR
 from tests.orders.hospital import START, lab

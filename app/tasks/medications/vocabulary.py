@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from app.tasks.ages import AgeGroup
+from app.terminology.icd import icd_category
 from app.timeline.events import Kind
 
 ITEM_KINDS = (
@@ -56,7 +57,7 @@ class MedicationsVocabulary(msgspec.Struct, frozen=True):
 def item_code(kind: Kind, code: str) -> str:
     """ICD diagnoses are read by their three-character category."""
     if kind is Kind.CONDITION and code.startswith("icd"):
-        return code[: code.find(":") + 4]
+        return icd_category(code, cut_e_codes=True)
     return code
 
 

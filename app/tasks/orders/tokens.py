@@ -9,6 +9,7 @@ import msgspec
 from app.order_sets import Orderable
 from app.tasks.ages import AgeGroup
 from app.terminology.drugs import Lexicon
+from app.terminology.icd import with_ancestors
 from app.timeline.chart import Chart
 from app.timeline.events import Event, Kind
 
@@ -30,7 +31,6 @@ _VERBS = {
     Kind.ENCOUNTER_START: "began",
     Kind.ENCOUNTER_END: "ended",
 }
-_ICD_CATEGORY_LENGTH = 3
 _AGE_BANDS = (28 / 365, 1, 12, 18, 40, 55, 70, 80)
 _CACHE_SIZE = 32_768
 
@@ -46,16 +46,6 @@ class OrdersVocabulary(msgspec.Struct, frozen=True):
     def tokens(self) -> list[str]:
         own = [f"{role} {order.code}" for order in self.orders for role in ROLES]
         return own + self.other_tokens
-
-
-def with_ancestors(code: str) -> list[str]:
-    """An ICD code, then each code above it as far as its three-character category."""
-    system, _, rest = code.partition(":")
-    if system not in ("icd9", "icd10"):
-        return [code]
-    # ICD-9's external causes have a letter before their three digits.
-    shortest = _ICD_CATEGORY_LENGTH + (system == "icd9" and rest.startswith("E"))
-    return [code, *(f"{system}:{rest[:n]}" for n in range(min(len(rest), 8) - 1, shortest - 1, -1))]
 
 
 def fact_tokens(kind: Kind, code: str, category: str, lexicon: Lexicon) -> Iterator[str]:

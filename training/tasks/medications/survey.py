@@ -21,18 +21,15 @@ from app.tasks.medications.vocabulary import (
 from app.timeline.clock import YEAR
 from app.timeline.events import Event, Kind
 from training.dataset.cohort import Cohort, Subject
+from training.modeling.vocabulary import PatientCounts, PrivacyFloor, UsualLabels
 from training.tasks.medications.order_events import order_events
 from training.tasks.trainer import NotEnoughData
-from training.tasks.vocabularies import commonest
 
 MOST_DRUGS = 990
 MOST_ITEMS = 4000
 MOST_SCALES = 400
 FEWEST_PATIENTS = 10
 FEWEST_EVENTS = 50
-# Nothing that belongs to one patient alone enters a bundle.
-PATIENTS_PER_DRUG = 2
-PATIENTS_PER_ITEM = 5
 _VALUES_PER_PATIENT = 20
 _VALUES_PER_RESULT = 5000
 
@@ -58,7 +55,7 @@ def survey(cohort: Cohort, inherited: MedicationsVocabulary | None = None) -> Su
     timelines = track(cohort, "Medications: choosing the vocabulary", len(cohort))
     for timeline, subject in zip(timelines, cohort.subjects, strict=True):
         tally.add(subject, timeline.events)
-    drugs = commonest(tally.drug_patients, PATIENTS_PER_DRUG, MOST_DRUGS)
+    drugs = tally.drug_patients.vocabulary(PrivacyFloor.RANKED_DRUG, MOST_DRUGS)
     if len(tally.subjects) < FEWEST_PATIENTS or tally.events < FEWEST_EVENTS or len(drugs) < 2:
         raise NotEnoughData(
             f"it needs {FEWEST_PATIENTS} patients with medication orders during a stay, "
@@ -77,11 +74,11 @@ class _Tally:
         self.subjects: list[Subject] = []
         self.events = 0
         self.drug_events: Counter[str] = Counter()
-        self.drug_patients: Counter[str] = Counter()
-        self._item_patients: Counter[_Key] = Counter()
-        self._age_patients: Counter[AgeGroup] = Counter()
-        self._names: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self._units: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.drug_patients = PatientCounts[str]()
+        self._item_patients = PatientCounts[_Key]()
+        self._age_patients = PatientCounts[AgeGroup]()
+        self._names = UsualLabels(PrivacyFloor.MEDICATIONS_INPUT)
+        self._units = UsualLabels(PrivacyFloor.MEDICATIONS_INPUT)
         self._values: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
 
     def add(self, subject: Subject, events: Sequence[Event]) -> None:
@@ -91,16 +88,16 @@ class _Tally:
         self.events += len(found)
         drugs = [drug for event in found for drug in event.drugs]
         self.drug_events.update(drugs)
-        self.drug_patients.update(set(drugs))
+        self.drug_patients.add_patient(drugs)
         items = {(e.kind, e.code) for e in events if e.kind in ITEM_KINDS}
-        self._item_patients.update({(kind, item_code(kind, code)) for kind, code in items})
+        self._item_patients.add_patient((kind, item_code(kind, code)) for kind, code in items)
         self._add_results([event for event in events if event.kind is Kind.RESULT])
         births = (e.at for e in events if e.kind is Kind.PATIENT and e.at is not None)
         if (born_at := next(births, None)) is not None:
-            self._age_patients.update({age_group((e.opened_at - born_at) / YEAR) for e in found})
+            self._age_patients.add_patient(age_group((e.opened_at - born_at) / YEAR) for e in found)
 
     def items(self) -> tuple[VocabularyItem, ...]:
-        keys = commonest(self._item_patients, PATIENTS_PER_ITEM, MOST_ITEMS)
+        keys = self._item_patients.vocabulary(PrivacyFloor.MEDICATIONS_INPUT, MOST_ITEMS)
         scaled = set([key for key in keys if key[0] is Kind.RESULT][:MOST_SCALES])
         return tuple(
             self._result(key[1]) if key in scaled else VocabularyItem(*key) for key in keys
@@ -116,15 +113,14 @@ class _Tally:
         for result in results:
             if result.value is not None:
                 values[result.code, result.unit].append(result.value)
-        for code, name in {(result.code, result.display) for result in results}:
-            self._names[code][name] += 1
+        self._names.add_patient((result.code, result.display) for result in results)
+        self._units.add_patient(values)
         for (code, unit), own in values.items():
-            self._units[code][unit] += 1
             if len(kept := self._values[code, unit]) < _VALUES_PER_RESULT:
                 kept += own[:: math.ceil(len(own) / _VALUES_PER_PATIENT)]
 
     def _result(self, code: str) -> VocabularyItem:
-        name, unit = _usual(self._names[code]) or "", _usual(self._units[code])
+        name, unit = self._names.of(code) or "", self._units.of(code)
         if unit is None:
             return VocabularyItem(Kind.RESULT, code, name)
         edges = np.quantile(self._values[code, unit], np.arange(1, DECILES) / DECILES)
@@ -141,7 +137,3 @@ def _merged(own: MedicationsVocabulary, inherited: MedicationsVocabulary) -> Med
     kept = list(items.values())[:MOST_ITEMS]
     kept.sort(key=lambda item: (ITEM_KINDS.index(item.kind), item.code))
     return MedicationsVocabulary(tuple(sorted(drugs)), tuple(kept), own.age_groups)
-
-
-def _usual(patients: Counter[str]) -> str | None:
-    return next(iter(commonest(patients, PATIENTS_PER_ITEM)), None)

@@ -1,7 +1,6 @@
 """Counting, by patient, which orders follow which facts."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -9,7 +8,6 @@ from numpy.typing import NDArray
 
 from app.progress import track
 from app.tasks.orders.associations.counts import (
-    FEWEST_PATIENTS,
     WINDOWS,
     AssociationIndex,
     AssociationItem,
@@ -22,9 +20,9 @@ from app.terminology.drugs import Lexicon
 from app.timeline.events import Event, Kind
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Cohort
-from training.tasks.orders.vocabulary import Names, OrderCensus
+from training.modeling.vocabulary import PatientCounts, PrivacyFloor, UsualLabels
+from training.tasks.orders.vocabulary import OrderCensus
 from training.tasks.trainer import NotEnoughData
-from training.tasks.vocabularies import commonest
 
 MOST_FACTS = 10_000
 
@@ -36,7 +34,7 @@ def count_associations(cohort: Cohort) -> tuple[AssociationIndex, Pairs]:
     pairs = pairs_of((t.events for t in track(cohort, "Counting pairs", len(cohort))), index)
     if not pairs.counts[:-1].any():
         raise NotEnoughData(
-            f"no order follows the same item in {FEWEST_PATIENTS} or more of the "
+            f"no order follows the same item in {PrivacyFloor.ASSOCIATION} or more of the "
             f"{index.patients} patients with orders"
         )
     return index, pairs
@@ -48,22 +46,24 @@ def _with_orders(timelines: Iterable[Sequence[Event]]) -> Iterator[Sequence[Even
 
 
 def index_of(timelines: Iterable[Sequence[Event]], lexicon: Lexicon) -> AssociationIndex:
-    census, names, total = OrderCensus(lexicon), Names(), 0
-    patients: Counter[str] = Counter()
+    census, names, total = OrderCensus(lexicon), UsualLabels(PrivacyFloor.ORDER_NAME), 0
+    patients = PatientCounts[str]()
     kinds: dict[str, FactKind] = {}
     for events in _with_orders(timelines):
         total += 1
         census.add_patient(events)
         distinct = {(e.kind, e.code, e.display, e.category): e for e in events}.values()
         facts = sorted({fact for event in distinct for fact in facts_of(event)})
-        patients.update({code for code, _, _ in facts} - {UNNAMED_LAB})
-        names.add_patient((code, name) for code, name, _ in facts)
+        patients.add_patient({code for code, _, _ in facts} - {UNNAMED_LAB})
+        names.add_patient((code, name) for code, name, _ in facts if name)
         kinds.update((code, kind) for code, _, kind in facts)
-    orders = census.items(FEWEST_PATIENTS)
+    orders = census.items(PrivacyFloor.ASSOCIATION)
     displays = {order.code: order.display for order in orders}
     listed = [
-        AssociationItem(code, displays.get(code) or names.of(code), kinds[code], patients[code])
-        for code in commonest(patients, FEWEST_PATIENTS, MOST_FACTS)
+        AssociationItem(
+            code, displays.get(code) or names.of(code) or code, kinds[code], patients[code]
+        )
+        for code in patients.vocabulary(PrivacyFloor.ASSOCIATION, MOST_FACTS)
     ]
     return AssociationIndex(
         total, listed, orders, [census.patients[order.code] for order in orders]
@@ -85,9 +85,9 @@ def pairs_of(timelines: Iterable[Sequence[Event]], index: AssociationIndex) -> P
     np.cumsum(counts, axis=2, out=counts)
     for code in facts.keys() & orders.keys():
         counts[facts[code], orders[code], :-1] = 0
-    rows, columns = np.nonzero(counts[:, :, -1] >= FEWEST_PATIENTS)
+    rows, columns = np.nonzero(counts[:, :, -1] >= PrivacyFloor.ASSOCIATION)
     kept = np.ascontiguousarray(counts[rows, columns].T)
-    kept[kept < FEWEST_PATIENTS] = 0
+    kept[kept < PrivacyFloor.ASSOCIATION] = 0
     starts = rows.searchsorted(np.arange(len(facts) + 1)).astype(np.int64)
     return Pairs(starts, columns.astype(np.uint16), kept)
 

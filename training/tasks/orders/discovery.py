@@ -15,11 +15,11 @@ from sklearn.exceptions import ConvergenceWarning
 from app.order_sets import Member, Orderable, OrderSet
 from app.terminology.drugs import Lexicon
 from training.dataset.cohort import Cohort
+from training.modeling.vocabulary import PrivacyFloor
 from training.tasks.orders.moments import OrderEvent, Ordering
 from training.tasks.orders.set_use import FEWEST_SHARED, Overlap
 from training.tasks.orders.titles import title_of
 
-FEWEST_PATIENTS = 5
 """A set needs this many patients, and so does each of its items."""
 _LEAST_SHARE = 0.15
 _SEED_LOADING = 0.25
@@ -86,7 +86,7 @@ def shares_by_patient(rows: Iterable[tuple[int, Iterable[str]]]) -> dict[str, fl
         for name, count in Counter(name for names in own for name in names).items():
             shares[name] += count / len(own) / len(by_patient)
             patients[name] += 1
-    common = (name for name in shares if patients[name] >= FEWEST_PATIENTS)
+    common = (name for name in shares if patients[name] >= PrivacyFloor.ORDER_SET)
     return {name: shares[name] for name in sorted(common, key=lambda n: (-round(shares[n], 9), n))}
 
 
@@ -98,7 +98,7 @@ def _seeds(baskets: Sequence[Basket], codes: Sequence[str], seed: int) -> list[f
     cells = [(row, numbers[code]) for row, b in enumerate(baskets) for code in sorted(b.codes)]
     rows, columns = np.array(cells).T
     # Without this, the commonest orders would take up every factor.
-    scales = np.bincount(columns, minlength=len(codes)).clip(FEWEST_PATIENTS) ** -0.25
+    scales = np.bincount(columns, minlength=len(codes)).clip(PrivacyFloor.ORDER_SET) ** -0.25
     table = sparse.csr_array((scales[columns], (rows, columns)), (len(baskets), len(codes)))
     with warnings.catch_warnings():
         # Rough factors are enough to start from.

@@ -10,7 +10,8 @@ from app.progress import track
 from app.site import Site
 from app.tasks.orders.encoder import WindowedCounts
 from app.tasks.orders.features import Featurizer, OrderFeatures
-from app.tasks.orders.tokens import OrdersVocabulary, Tokenizer, with_ancestors
+from app.tasks.orders.tokens import OrdersVocabulary, Tokenizer
+from app.terminology.icd import with_ancestors
 from app.timeline.chart import Chart
 from app.timeline.events import Event
 from app.timeline.replay import Cursor

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from app.order_sets import Orderable, OrderSet, read_catalogue
 from app.tasks.orders.learned_sets import LearnedSet, LearnedSets, Way, aligned, blend_inputs
 from training.dataset.cohort import Cohort
-from training.tasks.orders.discovery import FEWEST_PATIENTS, discover_sets
+from training.modeling.vocabulary import PrivacyFloor
+from training.tasks.orders.discovery import discover_sets
 from training.tasks.orders.examples import Example, patient_weights
 from training.tasks.orders.learning import Learned, logistic_weights
 from training.tasks.orders.moments import Ordering
@@ -35,14 +36,16 @@ def sets_to_learn(
             patients.update(
                 {n for event in Ordering(timeline.events).events for n in use.at(event)}
             )
-        if used := [found for n, found in enumerate(sets) if patients[n] >= FEWEST_PATIENTS]:
+        if used := [found for n, found in enumerate(sets) if patients[n] >= PrivacyFloor.ORDER_SET]:
             return used, way
     what = (
         f"none of the catalogue's {len(sets)} sets was used"
         if catalogue
         else "no group of orders was placed together"
     )
-    raise NotEnoughData(f"{what} for {FEWEST_PATIENTS} or more of the {len(cohort)} patients")
+    raise NotEnoughData(
+        f"{what} for {PrivacyFloor.ORDER_SET} or more of the {len(cohort)} patients"
+    )
 
 
 def describe_sets(
@@ -56,14 +59,14 @@ def describe_sets(
     described = []
     for found, rows in zip(sets, uses, strict=True):
         patients = len({row.patient for row in rows})
-        rates = problem.rates(rows) if patients >= FEWEST_PATIENTS else None
+        rates = problem.rates(rows) if patients >= PrivacyFloor.ORDER_SET else None
         shares = {
             code: round(float(rates[numbers[code]]), 2)
             for code in sorted(found.codes)
             if rates is not None and code in numbers
         }
         # The rows are a sample, and the set was kept for having this many patients in all.
-        described.append(LearnedSet(found, max(patients, FEWEST_PATIENTS), shares))
+        described.append(LearnedSet(found, max(patients, PrivacyFloor.ORDER_SET), shares))
     return LearnedSets(described, way, _blend(described, numbers, learned))
 
 

@@ -12,28 +12,12 @@ from app.terminology.drugs import Lexicon
 from app.timeline.chart import Chart
 from app.timeline.events import Event, Kind
 from training.dataset.cohort import Cohort
-from training.tasks.vocabularies import commonest
+from training.modeling.vocabulary import PatientCounts, PrivacyFloor, UsualLabels
 
-FEWEST_PATIENTS = 3
 MOST_ORDERS = 2_000
 MOST_OTHER_TOKENS = 8_000
 _MOST_PATIENTS_READ = 20_000
 _FEWEST_OF_AN_AGE = 10
-
-
-class Names:
-    """What most patients' records call each code."""
-
-    def __init__(self) -> None:
-        self._counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
-
-    def add_patient(self, named: Iterable[tuple[str, str]]) -> None:
-        for code, name in set(named):
-            self._counts[code][name] += bool(name)
-
-    def of(self, code: str) -> str:
-        # Wording found in one record alone may say something about that patient.
-        return next(iter(commonest(self._counts[code], 2)), code)
 
 
 @dataclass
@@ -41,29 +25,30 @@ class OrderCensus:
     """How many patients had each order, with its kind and name."""
 
     lexicon: Lexicon
-    patients: Counter[str] = field(default_factory=Counter)
+    patients: PatientCounts[str] = field(default_factory=PatientCounts)
     _kinds: defaultdict[str, Counter[OrderKind]] = field(
         default_factory=lambda: defaultdict(Counter)
     )
-    _names: Names = field(default_factory=Names)
+    _names: UsualLabels = field(default_factory=lambda: UsualLabels(PrivacyFloor.ORDER_NAME))
 
     def add_patient(self, events: Iterable[Event]) -> None:
         orders = {(e.code, e.display, kind) for e in events if (kind := ranked_kind(e))}
-        self.patients.update({code for code, _, _ in orders})
-        self._names.add_patient((code, name) for code, name, kind in orders if kind != "medication")
+        self.patients.add_patient(code for code, _, _ in orders)
+        self._names.add_patient(
+            (code, name) for code, name, kind in orders if name and kind != "medication"
+        )
         for code, _, kind in orders:
             self._kinds[code][kind] += 1
 
-    def items(self, fewest_patients: int) -> list[Orderable]:
-        return [self._item(code) for code in commonest(self.patients, fewest_patients, MOST_ORDERS)]
+    def items(self, floor: int) -> list[Orderable]:
+        return [self._item(code) for code in self.patients.vocabulary(floor, MOST_ORDERS)]
 
     def _item(self, code: str) -> Orderable:
         kinds = self._kinds[code]
         kind = max(sorted(kinds), key=kinds.__getitem__)
-        is_drug = kind == "medication"
-        return Orderable(
-            code, self.lexicon.describe(code).display if is_drug else self._names.of(code), kind
-        )
+        if kind == "medication":
+            return Orderable(code, self.lexicon.describe(code).display, kind)
+        return Orderable(code, self._names.of(code) or code, kind)
 
 
 def build_vocabulary(
@@ -72,16 +57,15 @@ def build_vocabulary(
     """With `inherited`, the tokens of a model being fine-tuned are kept."""
     lexicon = cohort.site.lexicon
     census = OrderCensus(lexicon)
-    patients: Counter[str] = Counter()
-    ages: Counter[AgeGroup] = Counter()
+    patients, ages = PatientCounts[str](), PatientCounts[AgeGroup]()
     for timeline in cohort.at_most(_MOST_PATIENTS_READ, seed):
         census.add_patient(timeline.events)
         arrivals = list(_arrivals(timeline.events))
-        patients.update(_tokens_in(timeline.events, arrivals, lexicon))
+        patients.add_patient(_tokens_in(timeline.events, arrivals, lexicon))
         years = (chart.age_years(time) for chart, time in arrivals)
-        ages.update({age_group(age) for age in years if age is not None})
-    orders = census.items(FEWEST_PATIENTS)
-    others = commonest(patients, FEWEST_PATIENTS, MOST_OTHER_TOKENS)
+        ages.add_patient(age_group(age) for age in years if age is not None)
+    orders = census.items(PrivacyFloor.ORDERS_TOKEN)
+    others = patients.vocabulary(PrivacyFloor.ORDERS_TOKEN, MOST_OTHER_TOKENS)
     if inherited is not None:
         others += inherited.tokens[:MOST_OTHER_TOKENS]
     own = {f"{role} {order.code}" for order in orders for role in ROLES}

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from app.terminology.drugs import Lexicon
+from app.terminology.icd import icd_category, is_icd_diagnosis
 from app.timeline.events import Kind, OrderCategory
 
 
@@ -84,9 +85,9 @@ def _result_signals(code: str, answer: str, display: str) -> list[Signal]:
 
 
 def _condition_signals(code: str, display: str) -> list[Signal]:
-    system, _, rest = code.partition(":")
-    if system in ("icd9", "icd10"):
-        code, display = f"{system}:{rest[:3]}", f"ICD-{system[3:]} {rest[:3]}"
+    if is_icd_diagnosis(code):
+        code = icd_category(code, cut_e_codes=True)
+        display = "ICD-" + code.removeprefix("icd").replace(":", " ", 1)
     return [
         Signal("diagnosis", "new diagnoses", _DIAGNOSES, broad=True),
         Signal(f"diagnosis/{code}", f"diagnosis of {display}", _DIAGNOSES),

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from app.models import ModelBundle
 from app.order_sets import Orderable
-from app.tasks.orders.tokens import with_ancestors
+from app.terminology.icd import with_ancestors
 from app.timeline.clock import DAY, HOUR
 from app.timeline.events import Event, Kind
 

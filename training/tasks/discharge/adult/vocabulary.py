@@ -1,6 +1,5 @@
 """Choosing the signals and measurements that an adult model reads."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from app.site import Site
@@ -8,34 +7,31 @@ from app.tasks.discharge.adult.signals import Signal, announces_discharge, signa
 from app.tasks.discharge.adult.vocabulary import AdultVocabulary, TrackedResult
 from app.timeline.events import Kind
 from training.dataset.cohort import Timeline
-from training.tasks.vocabularies import commonest
+from training.modeling.vocabulary import PatientCounts, PrivacyFloor
 
 MOST_SIGNALS = 600
 MOST_MEASUREMENTS = 40
-FEWEST_PATIENTS = 10
 
 
 def choose_vocabulary(
     timelines: Iterable[Timeline], site: Site, inherited: AdultVocabulary | None = None
 ) -> AdultVocabulary:
     """The items that the most patients have, and all those of a model being fine-tuned."""
-    signals, measurements = Counter[Signal](), Counter[tuple[str, str, str]]()
+    signals, measurements = PatientCounts[Signal](), PatientCounts[tuple[str, str, str]]()
     for timeline in timelines:
         kinds = {(e.kind, e.code, e.category, e.display) for e in timeline.events}
-        signals.update({signal for kind in kinds for signal in signals_of(*kind, site.lexicon)})
-        measurements.update(
-            {
-                (e.code, e.display, e.unit)
-                for e in timeline.events
-                if e.kind is Kind.RESULT and e.value is not None
-            }
+        signals.add_patient(signal for kind in kinds for signal in signals_of(*kind, site.lexicon))
+        measurements.add_patient(
+            (e.code, e.display, e.unit)
+            for e in timeline.events
+            if e.kind is Kind.RESULT and e.value is not None
         )
     common_signals = sorted(
-        commonest(signals, FEWEST_PATIENTS), key=lambda signal: not signal.broad
+        signals.vocabulary(PrivacyFloor.DISCHARGE_INPUT), key=lambda signal: not signal.broad
     )
     common_tests = [
         TrackedResult(*each)
-        for each in commonest(measurements, FEWEST_PATIENTS)
+        for each in measurements.vocabulary(PrivacyFloor.DISCHARGE_INPUT)
         if not announces_discharge("", each[1])
     ]
     by_name: dict[str, Signal] = {}
