@@ -16,7 +16,7 @@ from app.site import Site
 from app.site.profile import DataOrigin
 from app.tasks.medications.ranker import TASK, read_description
 from app.tasks.medications.vocabulary import MedicationsVocabulary
-from training.bundling import Models, install
+from training.bundling import TrainedModels, install
 from training.modeling import seeded
 from training.tasks.medications.graphs import Calibration, write_model
 from training.tasks.medications.network import Network
@@ -43,7 +43,7 @@ def paper_scale_bundle(like: ModelBundle, out: Path) -> ModelBundle:
             shutil.copytree(like.folder / name, folder / name)
         (folder / TASK).mkdir()
         write_model(network, vocabulary, Calibration(intercept=-5), folder / TASK)
-        models = Models(folder, like.manifest.tasks | {TASK: untrained})
+        models = TrainedModels(folder, like.manifest.tasks | {TASK: untrained})
         return install(models, out, like.manifest.site)
 
 

@@ -39,7 +39,7 @@ from app.timeline.events import Event, Kind, in_known_order
 from app.timeline.replay import Cursor
 from benchmarks.medications_bundle import paper_scale_bundle
 from benchmarks.tables import Target, print_table
-from training.bundling import Models, install
+from training.bundling import TrainedModels, install
 from training.tasks.orders.network import OrderNetwork, Shape
 from training.tasks.orders.weights import Ensemble, write_network
 
@@ -112,7 +112,9 @@ def with_paper_scale_orders(
     tasks = dict.fromkeys((ORDERS, ORDER_SETS, counts.TASK), bundle.manifest.tasks["medications"])
     approved = {"order_sets": OrderSetSettings(approve_discovered=True)}
     return install(
-        Models(scratch, tasks), bundle.folder, bundle.manifest.site.model_copy(update=approved)
+        TrainedModels(scratch, tasks),
+        bundle.folder,
+        bundle.manifest.site.model_copy(update=approved),
     )
 
 

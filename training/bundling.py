@@ -19,7 +19,7 @@ from app.site.profile import DataOrigin, SiteProfile
 from training.dataset.cohort import Cohort
 from training.dataset.extraction import dataset_version
 from training.dataset.inputs import profile_inputs
-from training.dataset.marks import MARKS, cohort_marks, pack, trained_marks
+from training.dataset.membership import HASHES_FILE, cohort_hashes, pack_hashes, trained_hashes
 from training.dataset.summary import summarise
 from training.modeling.hardware import is_lead_worker
 from training.options import Options
@@ -30,7 +30,7 @@ _INCOMING = ".incoming-"
 
 
 @dataclass
-class Models:
+class TrainedModels:
     """Trained tasks, each with its files in `folder/<task>`."""
 
     folder: Path
@@ -46,8 +46,10 @@ def train_bundle(cohort: Cohort, out: Path, tasks: Sequence[str], options: Optio
         )
 
 
-def train_models(cohort: Cohort, folder: Path, tasks: Sequence[str], options: Options) -> Models:
-    run, models = _Run(cohort, options), Models(folder)
+def train_models(
+    cohort: Cohort, folder: Path, tasks: Sequence[str], options: Options
+) -> TrainedModels:
+    run, models = _TrainingRun(cohort, options), TrainedModels(folder)
     for name in tasks:
         try:
             models.tasks[name] = run.train(name, folder / name)
@@ -70,7 +72,7 @@ def held_tasks(out: Path) -> dict[str, TrainedTask]:
 def require_replaceable(
     held: Mapping[str, TrainedTask], tasks: Sequence[str], data: DataOrigin, out: Path
 ) -> None:
-    """Training again is routine. Mixing or swapping models of other data has to be asked for."""
+    """Refuses to overwrite models of other tasks or other data unless that was asked for."""
     if others := [name for name, task in held.items() if name not in tasks or task.data != data]:
         raise InvalidInput(
             f"{out} holds models that this run would not simply retrain: {', '.join(others)}. "
@@ -79,7 +81,7 @@ def require_replaceable(
 
 
 def install(
-    models: Models, out: Path, site: SiteProfile, discard_held: bool = False
+    models: TrainedModels, out: Path, site: SiteProfile, discard_held: bool = False
 ) -> ModelBundle:
     """Puts the models into the bundle in `out`, and leaves that folder's other files alone."""
     held = held_tasks(out)
@@ -136,7 +138,9 @@ def run_digest(cohort: Cohort, options: Options) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-class _Run:
+class _TrainingRun:
+    """Trains tasks on one cohort, reusing any that an interrupted run had finished."""
+
     def __init__(self, cohort: Cohort, options: Options) -> None:
         self._cohort, self._options = cohort, options
         self._kept = options.checkpoints and options.checkpoints / run_digest(cohort, options)
@@ -161,12 +165,12 @@ class _Run:
         folder.mkdir(parents=True)
         options = replace(self._options, checkpoints=checkpoints)
         trained = TRAINERS[name].train(self._cohort, folder, options)
-        marks, started_from = self._marks, []
+        hashes, started_from = self._hashes, []
         if options.start_from and trained.parent:
             parent = options.start_from.manifest.tasks[trained.parent]
-            marks = marks | (trained_marks(options.start_from, trained.parent) or set())
+            hashes = hashes | (trained_hashes(options.start_from, trained.parent) or set())
             started_from = [parent.data, *parent.started_from]
-        (folder / MARKS).write_bytes(pack(marks))
+        (folder / HASHES_FILE).write_bytes(pack_hashes(hashes))
         return TrainedTask(
             data=self._cohort.site.profile.data,
             started_from=started_from,
@@ -181,8 +185,8 @@ class _Run:
         )
 
     @cached_property
-    def _marks(self) -> set[bytes]:
-        return cohort_marks(self._cohort)
+    def _hashes(self) -> set[bytes]:
+        return cohort_hashes(self._cohort)
 
     @cached_property
     def _demographics(self) -> dict[str, int]:

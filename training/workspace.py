@@ -27,7 +27,9 @@ _BYTES_WORTH_A_POOL = 5_000_000
 
 
 @dataclass(frozen=True)
-class Source:
+class ExportSource:
+    """A FHIR export to train on, the site to read it as, and where to run the extraction."""
+
     export: Path
     site: Site
     outputs: Sequence[Path] = ()
@@ -45,6 +47,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Workspace:
+    """The extracted patients and the folders of one `train` or `evaluate` run."""
+
     cohort: Cohort
     scratch: Path
     """Private to this process, and removed at the end."""
@@ -65,7 +69,9 @@ def profile_for(data: Path, named: Path | None, model: ModelBundle | None) -> Si
 
 
 @contextmanager
-def open_workspace(source: Source, work_dir: Path | None, device: Device) -> Iterator[Workspace]:
+def open_workspace(
+    source: ExportSource, work_dir: Path | None, device: Device
+) -> Iterator[Workspace]:
     """Under `torchrun` the first worker extracts, and the others wait to read its dataset."""
     if source.dask and work_dir is None:
         raise InvalidInput("--dask needs a --work-dir that every worker reaches by the same path")
@@ -107,7 +113,7 @@ def require_writable(folder: Path) -> None:
         raise InvalidInput(f"{folder} cannot be written as a folder: {error.strerror}") from None
 
 
-def _extract(source: Source, files: Sequence[Path], dataset: Path) -> None:
+def _extract(source: ExportSource, files: Sequence[Path], dataset: Path) -> None:
     small = sum(file.stat().st_size for file in files) < _BYTES_WORTH_A_POOL
     size = source.workers or (1 if small else None)
     with dask_pool(source.dask) if source.dask else local_pool(size) as pool:

@@ -53,7 +53,7 @@ def train(
     from training import bundling
     from training.modeling.hardware import is_lead_worker
     from training.options import Options
-    from training.workspace import Source, open_workspace, profile_for, require_writable
+    from training.workspace import ExportSource, open_workspace, profile_for, require_writable
 
     if add and replace:
         raise InvalidInput("Pass either --add or --replace")
@@ -64,7 +64,9 @@ def train(
     if not (add or replace):
         bundling.require_replaceable(held, names, profile.data, out)
     require_writable(out)
-    source = Source(data, Site(profile), [out, *([start.folder] if start else [])], workers, dask)
+    source = ExportSource(
+        data, Site(profile), [out, *([start.folder] if start else [])], workers, dask
+    )
     with open_workspace(source, work_dir, device) as workspace:
         options = Options(seed, device, start, workspace.checkpoints)
         models = bundling.train_models(workspace.cohort, workspace.scratch, names, options)
@@ -106,7 +108,7 @@ def evaluate(
     from training.evaluation import figures, findings, report
     from training.options import Options
     from training.tasks.orders.guidelines import read_guidelines
-    from training.workspace import Source, open_workspace, profile_for, require_writable
+    from training.workspace import ExportSource, open_workspace, profile_for, require_writable
 
     if [model, folds, temporal].count(None) != 2:
         raise InvalidInput("Pass one of --model BUNDLE, --folds K and --temporal SHARE")
@@ -122,7 +124,7 @@ def evaluate(
         read_guidelines(guidelines)  # A mistake in the file should show before training does.
     require_writable(out)
     outputs = [out, *(bundle.folder for bundle in (judged, start) if bundle)]
-    source = Source(data, Site(profile), outputs, workers, dask)
+    source = ExportSource(data, Site(profile), outputs, workers, dask)
     with open_workspace(source, work_dir, device) as workspace:
         cohort = workspace.cohort
         options = Options(seed, device, start, workspace.checkpoints, guidelines)

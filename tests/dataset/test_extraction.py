@@ -20,7 +20,7 @@ from app.timeline.events import Event, Kind
 from training.dataset import extraction
 from training.dataset.cohort import Timeline
 from training.dataset.extraction import dated_events, extract, extract_files
-from training.dataset.marks import marks_of
+from training.dataset.membership import membership_hashes
 from training.dataset.workers import local_pool
 from training.sources.simulator import simulate
 
@@ -198,9 +198,9 @@ def record_of(patient_id, minutes):
 
 
 def test_a_mark_survives_a_longer_export_and_takes_the_record_to_work_out():
-    marks = marks_of(record_of("7", [5, 9, 30, 44]))
-    assert len(marks) == 1
-    assert marks_of(record_of("7", [5, 9, 30, 44, 90, 95])) == marks
-    assert marks_of(record_of("7", [5, 9, 31, 44])).isdisjoint(marks)
-    assert marks_of(record_of("8", [5, 9, 30, 44])).isdisjoint(marks)
-    assert not marks_of(record_of("7", [5]))
+    hashes = membership_hashes(record_of("7", [5, 9, 30, 44]))
+    assert len(hashes) == 1
+    assert membership_hashes(record_of("7", [5, 9, 30, 44, 90, 95])) == hashes
+    assert membership_hashes(record_of("7", [5, 9, 31, 44])).isdisjoint(hashes)
+    assert membership_hashes(record_of("8", [5, 9, 30, 44])).isdisjoint(hashes)
+    assert not membership_hashes(record_of("7", [5]))

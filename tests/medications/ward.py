@@ -14,7 +14,7 @@ from app.tasks.task import PatientView
 from app.timeline.clock import ALWAYS, HOUR, MINUTE, YEAR
 from app.timeline.events import Event, Kind, in_known_order
 from app.timeline.replay import Cursor
-from training.bundling import Models, install, train_bundle
+from training.bundling import TrainedModels, install, train_bundle
 from training.dataset.cohort import Cohort, Subject
 from training.dataset.shards import write_shard
 from training.options import Options
@@ -107,4 +107,4 @@ def view(task, events, hour, drafts=()):
 
 def bundle_around(folder, like):
     """A bundle of the files in `folder/medications`, described as `like` is."""
-    return install(Models(folder, like.manifest.tasks), folder / "bundle", SITE.profile)
+    return install(TrainedModels(folder, like.manifest.tasks), folder / "bundle", SITE.profile)

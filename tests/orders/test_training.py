@@ -17,7 +17,7 @@ from app.timeline.events import in_known_order
 from tests.orders.hospital import site_with, without_catalogue
 from training.bundling import train_bundle
 from training.dataset.cohort import Timeline
-from training.dataset.marks import trained_marks
+from training.dataset.membership import trained_hashes
 from training.options import Options
 from training.sources.simulator import planted_sets
 from training.tasks.orders import TRAINERS, baselines
@@ -179,7 +179,7 @@ def test_fine_tuning_matches_items_by_code(patients, trained, tmp_path):
 def test_orders_that_start_from_a_set_network_remember_its_patients(patients, discovered, tmp_path):
     tuned = train_bundle(patients[1], tmp_path, ["orders"], Options(start_from=discovered))
     assert tuned.manifest.tasks["orders"].started_from == [discovered.manifest.site.data]
-    assert trained_marks(tuned, "orders") > trained_marks(discovered, "order-sets")
+    assert trained_hashes(tuned, "orders") > trained_hashes(discovered, "order-sets")
 
 
 def test_too_few_patients_are_counted_and_not_trained_on(hospital, tmp_path):

@@ -16,9 +16,9 @@ class Mimic:
         self.out = folder / "out"
         self.tables = defaultdict(list)
         self._runs = count()
-        self.add(rows.Patient, gender="F", anchor_age="70", anchor_year="2150")
+        self.add(rows.MimicPatient, gender="F", anchor_age="70", anchor_year="2150")
         self.admission = self.add(
-            rows.Admission, admittime="2150-03-01 12:00:00", dischtime="2150-03-05 15:00:00"
+            rows.MimicAdmission, admittime="2150-03-01 12:00:00", dischtime="2150-03-05 15:00:00"
         )
         self.add(rows.LabItem, itemid="50912", label="Creatinine", fluid="Blood")
 

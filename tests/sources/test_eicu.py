@@ -18,7 +18,7 @@ class Source:
 
     def __init__(self, folder):
         self.folder, self.out = folder / "eicu", folder / "fhir"
-        self.tables = defaultdict(list, {rows.UnitStay: [], rows.Medication: []})
+        self.tables = defaultdict(list, {rows.UnitStay: [], rows.EicuMedication: []})
         self.ids = count(1)
 
     def unit(self, unit=1, stay=10, **cells):
@@ -41,7 +41,7 @@ class Source:
         self.tables[table].append({"patientunitstayid": unit, own_id: next(self.ids)} | cells)
 
     def order(self, name, at=30, **cells):
-        self.add(rows.Medication, drugname=name, drugorderoffset=at, **cells)
+        self.add(rows.EicuMedication, drugname=name, drugorderoffset=at, **cells)
 
     def write(self):
         self.folder.mkdir(exist_ok=True)
@@ -175,10 +175,10 @@ def test_a_lab_is_known_from_its_last_revision(source):
     source.unit()
     times = {"labresultoffset": 10, "labresultrevisedoffset": 100}
     source.add(
-        rows.Lab, labname="creatinine", labresult=".5", labmeasurenamesystem="mg/dL", **times
+        rows.EicuLab, labname="creatinine", labresult=".5", labmeasurenamesystem="mg/dL", **times
     )
-    source.add(rows.Lab, labname="troponin - I", labresulttext="<0.02", labresultoffset=20)
-    source.add(rows.Lab, labname="sodium", labresult=140, labresultoffset=-52_000_000)
+    source.add(rows.EicuLab, labname="troponin - I", labresulttext="<0.02", labresultoffset=20)
+    source.add(rows.EicuLab, labname="sodium", labresult=140, labresultoffset=-52_000_000)
     creatinine, troponin = source.convert("Observation")
     assert creatinine["code"]["coding"][0]["code"] == "2160-0"
     assert (creatinine["valueQuantity"]["value"], source.minutes_in(creatinine["issued"])) == (
@@ -192,7 +192,7 @@ def test_a_diagnosis_is_known_from_its_first_entry(source):
     source.unit()
     for offset in (500, 65):
         cells = {"diagnosisstring": "heart|failure", "icd9code": "428.0, I50.9"}
-        source.add(rows.Diagnosis, diagnosisoffset=offset, **cells)
+        source.add(rows.EicuDiagnosis, diagnosisoffset=offset, **cells)
     (condition,) = source.convert("Condition")
     assert source.minutes_in(condition["recordedDate"]) == 125
     systems = {c["code"]: c["system"].rpartition("/")[2] for c in condition["code"]["coding"]}
@@ -222,7 +222,9 @@ def test_a_table_saved_by_a_spreadsheet_reads_the_same(source, separator):
 
 def test_a_decimal_comma_is_never_taken_for_thousands(source):
     source.unit()
-    source.add(rows.Infusion, infusionoffset=5, drugname="Milrinone (mcg/kg/min)", drugrate="RATE")
+    source.add(
+        rows.EicuInfusion, infusionoffset=5, drugname="Milrinone (mcg/kg/min)", drugrate="RATE"
+    )
     source.write()
     path = source.folder / "infusionDrug.csv"
     path.write_text(path.read_text().replace(",", ";").replace("RATE", "0,125"))

@@ -13,7 +13,7 @@ from training.sources.mimic_iv import buckets, convert, rows
 def labs(mimic):
     mimic.add(rows.LabItem, itemid="51082", label="Creatinine", fluid="Urine")
     cells = {"itemid": "51082", "charttime": "2150-03-02 06:00:00", "valuenum": "40"}
-    mimic.add(rows.Lab, labevent_id="1", **cells)
+    mimic.add(rows.MimicLab, labevent_id="1", **cells)
     return mimic.write() / "hosp" / "labevents.csv"
 
 
@@ -58,7 +58,9 @@ def test_a_broken_table_is_named_and_leaves_no_export(mimic, labs, old, new, mes
 @pytest.mark.parametrize(("dose", "read"), [("0.125", 0.125), ("25,000", 25000), ("0,125", None)])
 def test_a_decimal_comma_is_never_taken_for_thousands(mimic, dose, read):
     order = {"pharmacy_id": "5", "drug_type": "MAIN", "starttime": "2150-03-02 06:00:00"}
-    mimic.add(rows.Prescription, drug="Digoxin", dose_val_rx="DOSE", dose_unit_rx="mg", **order)
+    mimic.add(
+        rows.MimicPrescription, drug="Digoxin", dose_val_rx="DOSE", dose_unit_rx="mg", **order
+    )
     path = mimic.write() / "hosp" / "prescriptions.csv"
     path.write_text("Orders\n" + path.read_text().replace(",", ";").replace("DOSE", dose))
     if read is None:
@@ -92,10 +94,10 @@ def test_the_icu_module_is_optional(mimic, labs):
 def test_patients_keep_their_own_rows_across_buckets_and_spills(mimic, monkeypatch):
     monkeypatch.setattr(buckets, "ROWS_PER_SPILL", 7)
     for patient in range(2, 52):
-        mimic.add(rows.Patient, subject_id=patient, anchor_age="50", anchor_year="2150")
+        mimic.add(rows.MimicPatient, subject_id=patient, anchor_age="50", anchor_year="2150")
     for number in range(150):
         cells = {"subject_id": number % 50 + 2, "valuenum": number, "charttime": "2150-01-01"}
-        mimic.add(rows.Lab, labevent_id=number, itemid="50912", **cells)
+        mimic.add(rows.MimicLab, labevent_id=number, itemid="50912", **cells)
     owners = {
         each["valueQuantity"]["value"]: each["subject"] for each in mimic.converted("Observation")
     }

@@ -5,17 +5,17 @@ from training.sources.mimic_iv import rows
 
 def prescribe(mimic, drug, pharmacy_id="5", **cells):
     defaults = {"poe_id": "1-1", "drug_type": "MAIN", "starttime": "2150-03-02 10:00:00"}
-    mimic.add(rows.Prescription, drug=drug, pharmacy_id=pharmacy_id, **defaults | cells)
+    mimic.add(rows.MimicPrescription, drug=drug, pharmacy_id=pharmacy_id, **defaults | cells)
 
 
 def scan(mimic, event, at="2150-03-02 10:05:00", **cells):
-    mimic.add(rows.Emar, emar_id="1-9", event_txt=event, charttime=at, **cells)
+    mimic.add(rows.MimicEmar, emar_id="1-9", event_txt=event, charttime=at, **cells)
 
 
 def infuse(mimic, item, label, role="Main order parameter", **cells):
     defaults = {"orderid": "7", "ordercategoryname": "01-Drips", "starttime": "2150-03-02 10:00:00"}
     mimic.add(rows.IcuItem, itemid=item, label=label)
-    mimic.add(rows.Input, itemid=item, ordercomponenttypedescription=role, **defaults | cells)
+    mimic.add(rows.MimicInput, itemid=item, ordercomponenttypedescription=role, **defaults | cells)
 
 
 def names(resources):
@@ -27,8 +27,10 @@ def names(resources):
 )
 def test_an_order_is_placed_at_the_earlier_of_its_two_entries(mimic, ordered, entered):
     prescribe(mimic, "Furosemide")
-    mimic.add(rows.Order, poe_id="1-1", ordertime=f"2150-03-{ordered}", order_type="Medications")
-    mimic.add(rows.Pharmacy, pharmacy_id="5", entertime=f"2150-03-{entered}", frequency="BID")
+    mimic.add(
+        rows.MimicOrder, poe_id="1-1", ordertime=f"2150-03-{ordered}", order_type="Medications"
+    )
+    mimic.add(rows.MimicPharmacy, pharmacy_id="5", entertime=f"2150-03-{entered}", frequency="BID")
     (order,) = mimic.converted("MedicationRequest")
     assert order["authoredOn"] == "2150-03-02T08:00:00Z"
     assert order["dosageInstruction"][0]["timing"]["repeat"]["frequency"] == 2
@@ -43,7 +45,7 @@ def test_a_diluent_is_no_order_but_a_fluid_alone_is(mimic):
 
 def test_an_order_stopped_before_its_start_was_still_placed(mimic):
     prescribe(mimic, "Warfarin", stoptime="2150-03-02 08:00:00")
-    mimic.add(rows.Pharmacy, pharmacy_id="5", entertime="2150-03-02 08:20:00")
+    mimic.add(rows.MimicPharmacy, pharmacy_id="5", entertime="2150-03-02 08:20:00")
     (order,) = mimic.converted("MedicationRequest")
     bounds = order["dosageInstruction"][0]["timing"]["repeat"]["boundsPeriod"]
     assert order["status"] == "stopped"
@@ -54,7 +56,7 @@ def test_an_order_stopped_before_its_start_was_still_placed(mimic):
 def test_a_stop_rounded_down_is_dated_by_the_order_that_caused_it(mimic, ended, stop):
     prescribe(mimic, "Warfarin", stoptime="2150-03-02 14:00:00")
     ending = {"ordertime": f"2150-03-02 {ended}", "order_type": "Medications"}
-    mimic.add(rows.Order, poe_id="1-2", discontinue_of_poe_id="1-1", **ending)
+    mimic.add(rows.MimicOrder, poe_id="1-2", discontinue_of_poe_id="1-1", **ending)
     (order,) = mimic.converted("MedicationRequest")
     bounds = order["dosageInstruction"][0]["timing"]["repeat"]["boundsPeriod"]
     assert bounds["end"] == f"2150-03-02T{stop}:00Z"
@@ -75,7 +77,7 @@ def test_a_dose_is_the_sum_of_its_scans_and_known_when_charted(mimic):
     prescribe(mimic, "Acetaminophen", route="PO")
     scan(mimic, "Administered", pharmacy_id="5", storetime="2150-03-02 11:30:00")
     for _ in range(2):
-        mimic.add(rows.EmarDetail, emar_id="1-9", dose_given="325", dose_given_unit="mg")
+        mimic.add(rows.MimicEmarDetail, emar_id="1-9", dose_given="325", dose_given_unit="mg")
     (dose,) = mimic.converted("MedicationAdministration")
     assert (dose["dosage"]["dose"]["value"], dose["dosage"]["route"]["text"]) == (650, "PO")
     assert dose["extension"][0]["valueInstant"] == "2150-03-02T11:30:00Z"

@@ -7,15 +7,15 @@ from training.sources.mimic_iv import rows
 def lab(mimic, **cells):
     times = {"charttime": "2150-03-02 06:00:00", "storetime": "2150-03-02 07:18:00"}
     creatinine = {"labevent_id": "1", "itemid": "50912", "valueuom": "mg/dL"}
-    mimic.add(rows.Lab, **creatinine | times | cells)
+    mimic.add(rows.MimicLab, **creatinine | times | cells)
 
 
 def order(mimic, number, order_type, subtype="", transaction_type="New", **details):
     poe_id = f"1-{number}"
     cells = {"order_type": order_type, "order_subtype": subtype, "ordertime": "2150-03-02 09:00"}
-    mimic.add(rows.Order, poe_id=poe_id, transaction_type=transaction_type, **cells)
+    mimic.add(rows.MimicOrder, poe_id=poe_id, transaction_type=transaction_type, **cells)
     for name, value in details.items():
-        mimic.add(rows.OrderDetail, poe_id=poe_id, field_name=name, field_value=value)
+        mimic.add(rows.MimicOrderDetail, poe_id=poe_id, field_name=name, field_value=value)
 
 
 def codes(concept):
@@ -26,9 +26,9 @@ def test_a_stay_has_its_units_its_services_and_an_emergency_visit_apart(mimic):
     mimic.admission.update(discharge_location="HOSPICE", admission_type="EU OBSERVATION")
     for number, event, unit, hour in [(1, "ED", "", 8), (3, "transfer", "MICU", 20)]:
         cells = {"eventtype": event, "careunit": unit, "intime": f"2150-03-01 {hour:02}:00"}
-        mimic.add(rows.Transfer, transfer_id=number, **cells)
-    mimic.add(rows.Service, transfertime="2150-03-03 09:00", curr_service="SURG")
-    mimic.add(rows.Service, transfertime="2150-03-01 11:00", curr_service="MED")
+        mimic.add(rows.MimicTransfer, transfer_id=number, **cells)
+    mimic.add(rows.MimicService, transfertime="2150-03-03 09:00", curr_service="SURG")
+    mimic.add(rows.MimicService, transfertime="2150-03-01 11:00", curr_service="MED")
     visit, stay, medicine, surgery = mimic.converted("Encounter")
     assert (visit["class"]["code"], stay["class"]["code"]) == ("EMER", "IMP")
     assert [place["location"]["display"] for place in stay["location"]] == ["MICU"]
@@ -42,7 +42,7 @@ def test_a_stay_has_its_units_its_services_and_an_emergency_visit_apart(mimic):
 
 
 def test_a_result_from_before_admission_belongs_to_the_emergency_visit(mimic):
-    mimic.add(rows.Transfer, transfer_id="4", eventtype="ED", intime="2150-03-01 08:00")
+    mimic.add(rows.MimicTransfer, transfer_id="4", eventtype="ED", intime="2150-03-01 08:00")
     lab(mimic, valuenum="1", charttime="2150-03-01 09:00")
     assert mimic.converted("Observation")[0]["encounter"] == {"reference": "Encounter/ed-4"}
 
@@ -82,7 +82,7 @@ def test_a_bound_stays_a_bound(mimic, cells):
 def test_a_culture_is_one_result_however_many_antibiotics_were_tried(mimic):
     for number in (1, 2):
         cells = {"test_itemid": "9", "org_name": "E. COLI", "storedate": "2150-03-04 00:00:00"}
-        mimic.add(rows.Culture, microevent_id=number, chartdate="2150-03-02", **cells)
+        mimic.add(rows.MimicCulture, microevent_id=number, chartdate="2150-03-02", **cells)
     (result,) = mimic.converted("Observation")
     assert result["issued"] == "2150-03-04T23:59:59Z"
 
@@ -92,7 +92,7 @@ def test_every_result_that_is_written_is_also_read(mimic):
     lab(mimic, labevent_id="2", itemid="51492", flag="abnormal")
     for number, organism in enumerate(["E. COLI", ""]):
         cells = {"test_itemid": "9", "org_name": organism, "storetime": f"2150-03-04 0{number}:00"}
-        mimic.add(rows.Culture, microevent_id=number, chartdate="2150-03-02", **cells)
+        mimic.add(rows.MimicCulture, microevent_id=number, chartdate="2150-03-02", **cells)
     events = events_in(mimic.converted("Observation"))
     assert [e.category for e in events] == ["many", "abnormal", "e. coli", "no organism named"]
 
@@ -100,10 +100,10 @@ def test_every_result_that_is_written_is_also_read(mimic):
 def test_weights_keep_their_units_and_slips_are_dropped(mimic):
     for number, pounds in enumerate(["154", "15.4"]):
         cells = {"chartdate": "2150-02-01", "result_name": "Weight (Lbs)", "result_value": pounds}
-        mimic.add(rows.Measurement, seq_num=number, **cells)
+        mimic.add(rows.MimicMeasurement, seq_num=number, **cells)
     for hour in (14, 16):
         cells = {"starttime": f"2150-03-02 {hour}:00", "storetime": f"2150-03-02 {hour}:30"}
-        mimic.add(rows.Input, itemid="1", orderid=hour, patientweight="71", **cells)
+        mimic.add(rows.MimicInput, itemid="1", orderid=hour, patientweight="71", **cells)
     clinic, icu = mimic.converted("Observation")
     assert (clinic["valueQuantity"]["value"], clinic["valueQuantity"]["code"]) == (154, "[lb_av]")
     assert (icu["valueQuantity"]["code"], icu["issued"]) == ("kg", "2150-03-02T14:30:00Z")
@@ -112,7 +112,7 @@ def test_weights_keep_their_units_and_slips_are_dropped(mimic):
 def test_only_vital_signs_are_taken_from_the_flowsheet(mimic):
     for item, stored in [("220045", "10:40"), ("220045", "10:20"), ("224642", "10:20")]:
         cells = {"charttime": "2150-03-02 10:00", "storetime": f"2150-03-02 {stored}"}
-        mimic.add(rows.Charted, itemid=item, valuenum="88", **cells)
+        mimic.add(rows.MimicChartEvent, itemid=item, valuenum="88", **cells)
     (pulse,) = mimic.converted("Observation")
     assert (codes(pulse["code"]), pulse["issued"]) == (["8867-4"], "2150-03-02T10:20:00Z")
 
@@ -127,7 +127,7 @@ def test_only_vital_signs_are_taken_from_the_flowsheet(mimic):
     ],
 )
 def test_a_billed_diagnosis_is_dotted_and_undated(mimic, version, code, dotted):
-    mimic.add(rows.Diagnosis, icd_code=code, icd_version=version)
+    mimic.add(rows.MimicDiagnosis, icd_code=code, icd_version=version)
     (condition,) = mimic.converted("Condition")
     assert codes(condition["code"]) == [dotted]
     assert "recordedDate" not in condition

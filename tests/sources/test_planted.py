@@ -12,7 +12,7 @@ from app.timeline.events import Kind
 from training.dataset.extraction import extract
 from training.sources.simulator import planted_risks, planted_sets, simulate
 from training.sources.simulator.facts import DAY
-from training.sources.simulator.history import History
+from training.sources.simulator.history import SimulatedHistory
 from training.sources.simulator.population import past_patients
 
 PATIENTS, SEED = 64, 1
@@ -30,7 +30,7 @@ def cohort(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def stays():
-    adults = (each for each in past_patients(1000, SEED) if isinstance(each, History))
+    adults = (each for each in past_patients(1000, SEED) if isinstance(each, SimulatedHistory))
     return [(adult.person, stay) for adult in adults for stay in adult.stays]
 
 

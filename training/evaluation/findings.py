@@ -12,7 +12,7 @@ from app.site.profile import DataOrigin
 from app.timeline.clock import to_datetime
 from training.bundling import run_digest, train_bundle
 from training.dataset.cohort import Cohort
-from training.dataset.marks import marks_of, trained_marks
+from training.dataset.membership import membership_hashes, trained_hashes
 from training.dataset.summary import Summary, summarise
 from training.metrics.exhibits import Evaluation
 from training.options import Options
@@ -124,10 +124,10 @@ def _overlap_warnings(folds: Sequence[Fold], tasks: Sequence[str]) -> list[str]:
     seen = dict.fromkeys(tasks, 0)
     unrecorded, unmarked = set(), 0
     for fold in folds:
-        patients = [marks_of(timeline) for timeline in fold.test]
+        patients = [membership_hashes(timeline) for timeline in fold.test]
         unmarked += patients.count(set())
         for task in filter(fold.bundle.has, tasks):
-            if (trained := trained_marks(fold.bundle, task)) is None:
+            if (trained := trained_hashes(fold.bundle, task)) is None:
                 unrecorded.add(task)
             else:
                 seen[task] += sum(not marks.isdisjoint(trained) for marks in patients)

@@ -2,6 +2,14 @@
 
 from training.modeling.export import export_onnx
 from training.modeling.hardware import is_lead_worker, seeded, torch_device
-from training.modeling.loop import Fitted, Schedule, fit
+from training.modeling.loop import FitResult, Schedule, fit
 
-__all__ = ["Fitted", "Schedule", "export_onnx", "fit", "is_lead_worker", "seeded", "torch_device"]
+__all__ = [
+    "FitResult",
+    "Schedule",
+    "export_onnx",
+    "fit",
+    "is_lead_worker",
+    "seeded",
+    "torch_device",
+]

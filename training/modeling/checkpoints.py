@@ -9,7 +9,10 @@ from torch import nn
 
 
 class Checkpoint:
-    """The file is named for the settings and first weights, so no other run resumes from it."""
+    """The file that holds a training loop's latest state. With no folder, nothing is saved.
+
+    It is named for the settings and the first weights, so no other run resumes from it.
+    """
 
     def __init__(self, folder: Path | None, settings: str, model: nn.Module) -> None:
         digest = hashlib.sha256(settings.encode())

@@ -28,6 +28,7 @@ def seeded(*keys: int) -> Iterator[None]:
 
 
 def generator(*keys: int) -> np.random.Generator:
+    """A NumPy random generator whose numbers follow from `keys` alone."""
     return np.random.default_rng(keys)
 
 
@@ -70,6 +71,8 @@ def _leave() -> None:
 
 @dataclass(frozen=True)
 class Workers:
+    """This process's place among those of a `torchrun` launch. Alone, it is rank 0 of 1."""
+
     rank: int = 0
     count: int = 1
 
@@ -85,7 +88,7 @@ class Workers:
         return cls(distributed.get_rank(), distributed.get_world_size())
 
     def sum_gradients(self, parameters: Sequence[nn.Parameter]) -> None:
-        """Also gives unused parameters a zero gradient, so that any split of a step agrees."""
+        """Sums gradients over the workers. Unused parameters get zeros, so all splits agree."""
         gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
         if self.count > 1:
             flat = torch.cat([gradient.reshape(-1) for gradient in gradients])

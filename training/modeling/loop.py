@@ -29,8 +29,10 @@ Part = TypeVar("Part")
 
 @dataclass(frozen=True)
 class Schedule:
+    """The optimiser's settings, and when to stop."""
+
     epochs: int
-    """At most; fewer when validation stops improving."""
+    """The most to run. Training stops sooner when validation stops improving."""
     learning_rate: float = 3e-3
     weight_decay: float = 0.01
     """On matrices only, not on biases and scales."""
@@ -43,9 +45,10 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FitResult:
+    """The epoch whose weights were kept, and their validation loss."""
+
     epochs: int = 0
-    """After which the returned weights were reached."""
     validation_loss: float = math.inf
 
 
@@ -57,14 +60,14 @@ def fit(
     schedule: Schedule,
     options: Options,
     description: str,
-) -> Fitted:
+) -> FitResult:
     """Leaves `model` on the CPU, in eval mode, with its best weights (its last, if unvalidated).
 
     `steps` yields one epoch, in an order drawn from the generator it is given. A step is a list of
     parts whose losses are averaged; `torchrun` workers share out the parts, and end with the same
     weights as one process would. `loss` moves its part to `torch_device(options.device)`.
     """
-    run = _Run(model, schedule, options, description)
+    run = _Loop(model, schedule, options, description)
     with thread_limit(schedule.threads), progress(description, schedule.epochs) as advance:
         advance(run.epoch)
         while run.epoch < schedule.epochs and run.epoch - run.best.epochs < schedule.patience:
@@ -85,7 +88,9 @@ def _averaged(model: nn.Module, most_kept: float) -> AveragedModel:
     return AveragedModel(model, multi_avg_fn=update).eval()
 
 
-class _Run:
+class _Loop:
+    """The state of one call to `fit`: the optimiser, the weight average and the best epoch."""
+
     def __init__(self, model: nn.Module, schedule: Schedule, options: Options, name: str) -> None:
         self._schedule, self._seed = schedule, options.seed
         self._checkpoint = Checkpoint(options.checkpoints, f"{name} {self._seed} {schedule}", model)
@@ -102,7 +107,7 @@ class _Run:
         self._optimizer = torch.optim.AdamW(
             groups, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
         )
-        self.epoch, self.best, self.best_weights = 0, Fitted(), deepcopy(model.state_dict())
+        self.epoch, self.best, self.best_weights = 0, FitResult(), deepcopy(model.state_dict())
         saved = self._checkpoint.load() if self._workers.rank == 0 else None
         if saved := cast(dict[str, Any] | None, self._workers.from_lead(saved)):
             self._resume(saved)
@@ -128,7 +133,7 @@ class _Run:
             with torch.no_grad():
                 value = cast(float, self._workers.from_lead(validation_loss(self._average.module)))
         if validation_loss is None or value < self.best.validation_loss:
-            self.best = Fitted(self.epoch, float(value))
+            self.best = FitResult(self.epoch, float(value))
             self.best_weights = deepcopy(self._average.module.state_dict())
         if self._workers.rank == 0:
             parts = {name: part.state_dict() for name, part in self._stateful().items()}
@@ -138,7 +143,7 @@ class _Run:
     def _resume(self, saved: dict[str, Any]) -> None:
         for name, part in self._stateful().items():
             part.load_state_dict(saved[name])
-        self.epoch, self.best = saved["epoch"], Fitted(**saved["best"])
+        self.epoch, self.best = saved["epoch"], FitResult(**saved["best"])
         self.best_weights = saved["best_weights"]
 
     def _stateful(self) -> dict[str, nn.Module | torch.optim.Optimizer]:

@@ -30,6 +30,8 @@ class Origin(DataOrigin):
 
 
 class Export:
+    """A FHIR export that is being written, with a count of its resources by type."""
+
     def __init__(self, folder: Path, open_files: ExitStack) -> None:
         self.counts: Counter[str] = Counter()
         self.paths: list[Path] = []

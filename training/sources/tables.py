@@ -29,8 +29,11 @@ def find_table(folder: Path, name: str, *, required: bool) -> Path | None:
     return path
 
 
-class Table:
-    """Yields each row's cells under `columns`. `amounts` are free text that may hold a number."""
+class CsvStream:
+    """An open CSV file, which yields each row's cells under `columns`.
+
+    `amounts` names the free-text columns that may hold a number, to check for decimal commas.
+    """
 
     def __init__(
         self, text: io.TextIOBase, path: Path, columns: Sequence[str], amounts: Collection[str]
@@ -69,13 +72,13 @@ def open_table(
     columns: Sequence[str],
     amounts: Collection[str],
     advance: Callable[[float], None] = lambda size: None,
-) -> Iterator[Table]:
+) -> Iterator[CsvStream]:
     """`advance` is told of the bytes read from disk."""
     try:
         with io.BufferedReader(_WatchedFile(path, advance), _BYTES_PER_READ) as file:
             data = gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file
             with io.TextIOWrapper(data, encoding="utf-8-sig", newline="") as text:
-                yield Table(text, path, columns, amounts)
+                yield CsvStream(text, path, columns, amounts)
     except UnicodeDecodeError:
         raise InvalidInput(f"{path} is not UTF-8 text") from None
     except (OSError, EOFError, zlib.error, csv.Error) as error:

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 from app.errors import InvalidInput
 from app.progress import console, track
 from training.sources.eicu import encounters, medications, problems, results, rows
-from training.sources.eicu.admissions import Admission, place_admissions
+from training.sources.eicu.admissions import EicuAdmission, place_admissions
 from training.sources.eicu.drug_names import DrugNames
-from training.sources.eicu.store import Store
-from training.sources.eicu.tables import Tables
+from training.sources.eicu.store import EicuStore
+from training.sources.eicu.tables import EicuTables
 from training.sources.export import UNFINISHED, Origin, open_export
 from training.sources.fhir import Resource
 
@@ -21,7 +21,7 @@ DEMO_UNIT_STAYS = 2520
 
 def convert(source: Path, out: Path) -> Counter[str]:
     """Writes the export to `out`, a new or empty folder, and counts its resources by type."""
-    tables, names = Tables(source), DrugNames()
+    tables, names = EicuTables(source), DrugNames()
     unit_stays = sum(1 for _ in tables.read(rows.UnitStay))
     if not unit_stays:
         raise InvalidInput(f"{tables.paths[rows.UnitStay]} has no rows")
@@ -29,7 +29,7 @@ def convert(source: Path, out: Path) -> Counter[str]:
     with (
         open_export(out, _origin(unit_stays <= DEMO_UNIT_STAYS)) as export,
         TemporaryDirectory(suffix=UNFINISHED, dir=out) as scratch,
-        closing(Store(Path(scratch, "rows.db"))) as store,
+        closing(EicuStore(Path(scratch, "rows.db"))) as store,
     ):
         patients = store.add_units(tables.read(rows.UnitStay))
         for table in track(tables.paths, "Sorting tables", len(tables.paths)):
@@ -48,7 +48,7 @@ def convert(source: Path, out: Path) -> Counter[str]:
     return export.counts
 
 
-def _resources(admission: Admission, names: DrugNames) -> Iterator[Resource]:
+def _resources(admission: EicuAdmission, names: DrugNames) -> Iterator[Resource]:
     yield from encounters.encounters(admission)
     yield from medications.medication_requests(admission, names)
     yield from medications.infusions(admission)

@@ -11,8 +11,8 @@ from app.errors import InvalidInput
 from training.sources import fhir
 from training.sources.eicu import rows
 
-R = TypeVar("R", bound=rows.Row)
-PatientRows = Mapping[type[rows.Row], list[Any]]
+R = TypeVar("R", bound=rows.EicuRow)
+PatientRows = Mapping[type[rows.EicuRow], list[Any]]
 
 FIRST_YEAR = 2114
 OLDEST = 90
@@ -20,7 +20,7 @@ OLDEST = 90
 MARGIN = timedelta(days=7)
 
 
-class Admission:
+class EicuAdmission:
     """A hospital stay placed on the calendar, with the rows of its unit stays."""
 
     def __init__(self, units: Sequence[rows.UnitStay], tables: PatientRows, day: datetime) -> None:
@@ -39,7 +39,7 @@ class Admission:
         self.start = min(registered, *self._origins.values())
         self.end = max(self.start, self.time(first, first.hospitaldischargeoffset))
 
-    def time(self, row: rows.Row, offset: int) -> datetime:
+    def time(self, row: rows.EicuRow, offset: int) -> datetime:
         # Mistyped offsets run to centuries, beyond what a date can hold.
         minutes = max(min(offset, 5_000_000), -5_000_000)
         return self._origins[row.patientunitstayid] + timedelta(minutes=minutes)
@@ -79,7 +79,7 @@ def age_of(unit: rows.UnitStay) -> int | None:
     return OLDEST if match[1] else int(match[2])
 
 
-def place_admissions(tables: PatientRows) -> tuple[list[Admission], int]:
+def place_admissions(tables: PatientRows) -> tuple[list[EicuAdmission], int]:
     """The admissions whose order is certain, a year or more apart; and how many others there were.
 
     Only the year of discharge and the age tell which came first. Of admissions that neither sets
@@ -91,12 +91,12 @@ def place_admissions(tables: PatientRows) -> tuple[list[Admission], int]:
     ordered = sorted(stays.values(), key=lambda units: _rank(units[0]))
     # Weekdays are unknown too. A day drawn by lot keeps them from tracking the length of stay.
     day = datetime(FIRST_YEAR, 1, 9, tzinfo=UTC) + timedelta(_lot(ordered[0][0].uniquepid) % 300)
-    placed = [Admission(ordered[0], tables, day)]
+    placed = [EicuAdmission(ordered[0], tables, day)]
     for units in ordered[1:]:
         last = placed[-1]
         if (years := _years_between(last.first, units[0])) is not None:
             day = max(day + timedelta(days=365 * years), last.end + 4 * MARGIN)
-            placed.append(Admission(units, tables, day))
+            placed.append(EicuAdmission(units, tables, day))
     return placed, len(stays) - len(placed)
 
 

@@ -10,7 +10,7 @@ from training.sources import fhir
 from training.sources.eicu import rows
 from training.sources.fhir import Element
 
-R = TypeVar("R", bound=rows.Row)
+R = TypeVar("R", bound=rows.EicuRow)
 
 
 class DrugNames:

@@ -7,12 +7,12 @@ from datetime import datetime
 from app.errors import InvalidInput
 from training.sources import fhir
 from training.sources.eicu import rows
-from training.sources.eicu.admissions import Admission, age_of, died, stamp
+from training.sources.eicu.admissions import EicuAdmission, age_of, died, stamp
 from training.sources.eicu.mappings import MAPPINGS, local
 from training.sources.fhir import Element, Resource
 
 
-def patient(admissions: Sequence[Admission]) -> Resource:
+def patient(admissions: Sequence[EicuAdmission]) -> Resource:
     first, last = admissions[0], admissions[-1]
     row, age = first.first, age_of(first.first)
     if not re.fullmatch(r"[A-Za-z0-9.-]{1,64}", row.uniquepid):
@@ -27,7 +27,7 @@ def patient(admissions: Sequence[Admission]) -> Resource:
     )
 
 
-def encounters(admission: Admission) -> Iterator[Resource]:
+def encounters(admission: EicuAdmission) -> Iterator[Resource]:
     row = admission.first
     source, destination = row.hospitaladmitsource.lower(), row.hospitaldischargelocation.lower()
     disposition = destination and MAPPINGS.dispositions.get(destination, "oth")
@@ -53,14 +53,14 @@ def encounters(admission: Admission) -> Iterator[Resource]:
         )
 
 
-def _unit_stays(admission: Admission) -> Iterator[tuple[rows.UnitStay, datetime, datetime]]:
+def _unit_stays(admission: EicuAdmission) -> Iterator[tuple[rows.UnitStay, datetime, datetime]]:
     for unit in admission.units:
         if (start := admission.time(unit, 0)) < admission.end:
             left = admission.time(unit, max(unit.unitdischargeoffset, 0))
             yield unit, start, min(left, admission.end)
 
 
-def _locations(admission: Admission) -> Iterator[Element]:
+def _locations(admission: EicuAdmission) -> Iterator[Element]:
     stays = list(_unit_stays(admission))
     following = [start for _, start, _ in stays[1:]] + [admission.end]
     for (unit, start, end), until in zip(stays, following, strict=False):

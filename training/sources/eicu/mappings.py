@@ -9,7 +9,7 @@ from training.sources import fhir
 from training.sources.fhir import Element
 
 
-class Mappings(msgspec.Struct, frozen=True):
+class EicuMappings(msgspec.Struct, frozen=True):
     wards: frozenset[str]
     discharge_planning: frozenset[str]
     races: dict[str, str]
@@ -23,7 +23,7 @@ class Mappings(msgspec.Struct, frozen=True):
 
 
 _TEXT = files("training.sources.eicu").joinpath("mappings.toml").read_bytes()
-MAPPINGS = msgspec.toml.decode(_TEXT, type=Mappings)
+MAPPINGS = msgspec.toml.decode(_TEXT, type=EicuMappings)
 
 
 def first_match(patterns: dict[str, str], text: str) -> str:

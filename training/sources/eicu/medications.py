@@ -7,7 +7,7 @@ from datetime import datetime
 from training.sources import fhir
 from training.sources.dosage import NUMBER, dosage, dose_given, schedule
 from training.sources.eicu import rows
-from training.sources.eicu.admissions import Admission, stamp
+from training.sources.eicu.admissions import EicuAdmission, stamp
 from training.sources.eicu.drug_names import DrugNames
 from training.sources.eicu.mappings import MAPPINGS
 from training.sources.fhir import Element, Resource
@@ -22,8 +22,8 @@ _FREQUENCIES = (
 )
 
 
-def medication_requests(admission: Admission, names: DrugNames) -> Iterator[Resource]:
-    orders = admission.rows(rows.Medication, _ordered_offset)
+def medication_requests(admission: EicuAdmission, names: DrugNames) -> Iterator[Resource]:
+    orders = admission.rows(rows.EicuMedication, _ordered_offset)
     mixed = {at for at, row in orders if _in_mixture(row) and not names.is_fluid(row)}
     seen = set()
     for at, row in orders:
@@ -42,20 +42,20 @@ def medication_requests(admission: Admission, names: DrugNames) -> Iterator[Reso
             )
 
 
-def _ordered_offset(row: rows.Medication) -> int:
+def _ordered_offset(row: rows.EicuMedication) -> int:
     """In this table a missing offset is written as zero."""
     return row.drugorderoffset or row.drugstartoffset
 
 
-def _cancelled(row: rows.Medication) -> bool:
+def _cancelled(row: rows.EicuMedication) -> bool:
     return row.drugordercancelled.lower() == "yes"
 
 
-def _in_mixture(row: rows.Medication) -> bool:
+def _in_mixture(row: rows.EicuMedication) -> bool:
     return row.drugivadmixture.lower() == "yes" and not _cancelled(row)
 
 
-def _instruction(admission: Admission, row: rows.Medication, ordered: datetime) -> Element:
+def _instruction(admission: EicuAdmission, row: rows.EicuMedication, ordered: datetime) -> Element:
     frequency = row.frequency.upper()
     for spelling, standard in _FREQUENCIES:
         frequency = re.sub(spelling, standard, frequency)
@@ -74,8 +74,8 @@ def _instruction(admission: Admission, row: rows.Medication, ordered: datetime) 
     )
 
 
-def infusions(admission: Admission) -> Iterator[Resource]:
-    for at, row in admission.rows(rows.Infusion, lambda row: row.infusionoffset):
+def infusions(admission: EicuAdmission) -> Iterator[Resource]:
+    for at, row in admission.rows(rows.EicuInfusion, lambda row: row.infusionoffset):
         name, _, unit = row.drugname.removesuffix(")").partition("(")
         rate = float(row.drugrate.replace(",", "")) if re.fullmatch(NUMBER, row.drugrate) else 0
         if name.strip() and rate:
@@ -92,9 +92,9 @@ def infusions(admission: Admission) -> Iterator[Resource]:
             )
 
 
-def home_medicines(admission: Admission, names: DrugNames) -> Iterator[Resource]:
+def home_medicines(admission: EicuAdmission, names: DrugNames) -> Iterator[Resource]:
     listed = admission.first_mentions(
-        rows.HomeDrug, lambda row: row.drugenteredoffset, lambda row: row.drugname
+        rows.EicuHomeDrug, lambda row: row.drugenteredoffset, lambda row: row.drugname
     )
     for at, row in listed:
         yield fhir.resource(
@@ -107,9 +107,9 @@ def home_medicines(admission: Admission, names: DrugNames) -> Iterator[Resource]
         )
 
 
-def allergies(admission: Admission) -> Iterator[Resource]:
+def allergies(admission: EicuAdmission) -> Iterator[Resource]:
     listed = admission.first_mentions(
-        rows.Allergy, lambda row: row.allergyenteredoffset, lambda row: row.allergyname
+        rows.EicuAllergy, lambda row: row.allergyenteredoffset, lambda row: row.allergyname
     )
     for at, row in listed:
         yield fhir.resource(

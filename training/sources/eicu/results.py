@@ -7,15 +7,15 @@ from datetime import datetime
 
 from training.sources import fhir
 from training.sources.eicu import rows
-from training.sources.eicu.admissions import Admission, stamp
+from training.sources.eicu.admissions import EicuAdmission, stamp
 from training.sources.eicu.mappings import MAPPINGS, local
 from training.sources.fhir import Element, Resource
 
 _BOUND = re.compile(r"([<>]=?) ?(\d*\.?\d+)")
 
 
-def lab_results(admission: Admission) -> Iterator[Resource]:
-    for at, row in admission.rows(rows.Lab, lambda row: row.labresultoffset):
+def lab_results(admission: EicuAdmission) -> Iterator[Resource]:
+    for at, row in admission.rows(rows.EicuLab, lambda row: row.labresultoffset):
         if row.labname and (value := _lab_value(row)):
             loinc = MAPPINGS.loinc.get(row.labname.lower())
             # The table holds only the last revision of a value.
@@ -31,7 +31,7 @@ def lab_results(admission: Admission) -> Iterator[Resource]:
             )
 
 
-def _lab_value(row: rows.Lab) -> Element:
+def _lab_value(row: rows.EicuLab) -> Element:
     unit = MAPPINGS.lab_units.get(row.labmeasurenamesystem.lower(), row.labmeasurenamesystem)
     if bound := _BOUND.fullmatch(row.labresulttext):
         return fhir.quantity(float(bound[2]), unit, bound[1])
@@ -39,10 +39,10 @@ def _lab_value(row: rows.Lab) -> Element:
     return fhir.quantity(value, unit) if value is not None and math.isfinite(value) else {}
 
 
-def blood_pressures(admission: Admission) -> Iterator[Resource]:
+def blood_pressures(admission: EicuAdmission) -> Iterator[Resource]:
     """The first reading of each hour, about as often as a nurse would chart one."""
     hours = set()
-    for at, row in admission.rows(rows.BloodPressure, lambda row: row.observationoffset):
+    for at, row in admission.rows(rows.EicuBloodPressure, lambda row: row.observationoffset):
         high, low = row.noninvasivesystolic or 0, row.noninvasivediastolic or 0
         if 10 <= low < high <= 300 and (hour := at.replace(minute=0)) not in hours:
             hours.add(hour)
@@ -54,7 +54,7 @@ def blood_pressures(admission: Admission) -> Iterator[Resource]:
             yield _vital(admission, f"pressure-{row.vitalaperiodicid}", at, panel)
 
 
-def body_sizes(admission: Admission) -> Iterator[Resource]:
+def body_sizes(admission: EicuAdmission) -> Iterator[Resource]:
     for unit in admission.units:
         at, weight, height = admission.time(unit, 0), unit.admissionweight, unit.admissionheight
         if weight and 20 <= weight <= 400:
@@ -65,8 +65,8 @@ def body_sizes(admission: Admission) -> Iterator[Resource]:
             yield _vital(admission, f"height-{unit.patientunitstayid}", at, measure)
 
 
-def care_plan(admission: Admission) -> Iterator[Resource]:
-    for at, row in admission.rows(rows.CarePlan, lambda row: row.cplitemoffset):
+def care_plan(admission: EicuAdmission) -> Iterator[Resource]:
+    for at, row in admission.rows(rows.EicuCarePlan, lambda row: row.cplitemoffset):
         group = row.cplgroup
         if group and row.cplitemvalue and group.lower() not in MAPPINGS.discharge_planning:
             yield fhir.observation(
@@ -87,6 +87,6 @@ def _measure(code: str, name: str, value: float, unit: str) -> Element:
     return {"code": _loinc(code, name), "valueQuantity": fhir.quantity(value, unit)}
 
 
-def _vital(admission: Admission, identifier: str, at: datetime, fields: Element) -> Resource:
+def _vital(admission: EicuAdmission, identifier: str, at: datetime, fields: Element) -> Resource:
     fields = fields | admission.links | {"effectiveDateTime": stamp(at)}
     return fhir.observation(identifier, "vital-signs", **fields)

@@ -9,12 +9,14 @@ from typing import ClassVar
 import msgspec
 
 
-class Row(msgspec.Struct, kw_only=True, gc=False):
+class EicuRow(msgspec.Struct, kw_only=True, gc=False):
+    """A row of an eICU table. Each subclass names its table and the columns that are read."""
+
     table: ClassVar[str]
     patientunitstayid: int
 
 
-class UnitStay(Row, kw_only=True):
+class UnitStay(EicuRow, kw_only=True):
     table = "patient"
     uniquepid: str
     patienthealthsystemstayid: int
@@ -36,12 +38,12 @@ class UnitStay(Row, kw_only=True):
     admissionweight: float | None = None
 
 
-class DrugRow(Row, kw_only=True):
+class DrugRow(EicuRow, kw_only=True):
     drugname: str = ""
     drughiclseqno: int | None = None
 
 
-class Medication(DrugRow, kw_only=True):
+class EicuMedication(DrugRow, kw_only=True):
     table = "medication"
     medicationid: int
     drugorderoffset: int = 0
@@ -55,20 +57,20 @@ class Medication(DrugRow, kw_only=True):
     prn: str = ""
 
 
-class HomeDrug(DrugRow, kw_only=True):
+class EicuHomeDrug(DrugRow, kw_only=True):
     table = "admissionDrug"
     admissiondrugid: int
     drugenteredoffset: int
 
 
-class Allergy(DrugRow, kw_only=True):
+class EicuAllergy(DrugRow, kw_only=True):
     table = "allergy"
     allergyid: int
     allergyenteredoffset: int
     allergyname: str = ""
 
 
-class Infusion(Row, kw_only=True):
+class EicuInfusion(EicuRow, kw_only=True):
     table = "infusionDrug"
     infusiondrugid: int
     infusionoffset: int
@@ -76,7 +78,7 @@ class Infusion(Row, kw_only=True):
     drugrate: str = ""
 
 
-class Lab(Row, kw_only=True):
+class EicuLab(EicuRow, kw_only=True):
     table = "lab"
     labid: int
     labresultoffset: int
@@ -87,14 +89,14 @@ class Lab(Row, kw_only=True):
     labmeasurenamesystem: str = ""
 
 
-class Culture(Row, kw_only=True):
+class EicuCulture(EicuRow, kw_only=True):
     table = "microLab"
     microlabid: int
     culturetakenoffset: int
     culturesite: str = ""
 
 
-class BloodPressure(Row, kw_only=True):
+class EicuBloodPressure(EicuRow, kw_only=True):
     table = "vitalAperiodic"
     vitalaperiodicid: int
     observationoffset: int
@@ -102,7 +104,7 @@ class BloodPressure(Row, kw_only=True):
     noninvasivediastolic: float | None = None
 
 
-class Diagnosis(Row, kw_only=True):
+class EicuDiagnosis(EicuRow, kw_only=True):
     table = "diagnosis"
     diagnosisid: int
     diagnosisoffset: int
@@ -110,7 +112,7 @@ class Diagnosis(Row, kw_only=True):
     icd9code: str = ""
 
 
-class AdmissionDiagnosis(Row, kw_only=True):
+class EicuAdmissionDiagnosis(EicuRow, kw_only=True):
     table = "admissionDx"
     admissiondxid: int
     admitdxenteredoffset: int
@@ -118,21 +120,21 @@ class AdmissionDiagnosis(Row, kw_only=True):
     admitdxname: str = ""
 
 
-class History(Row, kw_only=True):
+class EicuHistory(EicuRow, kw_only=True):
     table = "pastHistory"
     pasthistoryid: int
     pasthistoryenteredoffset: int
     pasthistorypath: str = ""
 
 
-class Treatment(Row, kw_only=True):
+class EicuTreatment(EicuRow, kw_only=True):
     table = "treatment"
     treatmentid: int
     treatmentoffset: int
     treatmentstring: str = ""
 
 
-class CarePlan(Row, kw_only=True):
+class EicuCarePlan(EicuRow, kw_only=True):
     table = "carePlanGeneral"
     cplgeneralid: int
     cplitemoffset: int
@@ -140,9 +142,9 @@ class CarePlan(Row, kw_only=True):
     cplitemvalue: str = ""
 
 
-REQUIRED = (UnitStay, Medication)
-TABLES: tuple[type[Row], ...] = (
+REQUIRED = (UnitStay, EicuMedication)
+TABLES: tuple[type[EicuRow], ...] = (
     *REQUIRED,
-    *(HomeDrug, Allergy, Infusion, Lab, Culture, BloodPressure),
-    *(Diagnosis, AdmissionDiagnosis, History, Treatment, CarePlan),
+    *(EicuHomeDrug, EicuAllergy, EicuInfusion, EicuLab, EicuCulture, EicuBloodPressure),
+    *(EicuDiagnosis, EicuAdmissionDiagnosis, EicuHistory, EicuTreatment, EicuCarePlan),
 )

@@ -19,12 +19,14 @@ _SCHEMA = """
 """
 
 
-class Store:
+class EicuStore:
+    """A scratch SQLite file that takes rows table by table and gives them back by patient."""
+
     def __init__(self, path: Path) -> None:
         self._database = sqlite3.connect(path)
         self._database.executescript(_SCHEMA)
 
-    def add(self, table: type[rows.Row], members: Iterable[rows.Row]) -> None:
+    def add(self, table: type[rows.EicuRow], members: Iterable[rows.EicuRow]) -> None:
         kind, encode = rows.TABLES.index(table), msgspec.msgpack.Encoder().encode
         facts = ((row.patientunitstayid, kind, encode(row)) for row in members)
         self._database.executemany("INSERT INTO facts VALUES (?, ?, ?)", facts)
@@ -36,7 +38,7 @@ class Store:
         (count,) = self._database.execute("SELECT count(DISTINCT patient) FROM units").fetchone()
         return int(count)
 
-    def patients(self) -> Iterator[dict[type[rows.Row], list[rows.Row]]]:
+    def patients(self) -> Iterator[dict[type[rows.EicuRow], list[rows.EicuRow]]]:
         """Each patient's rows by table. Rows of unit stays that `patient` lacks are left out."""
         self._database.execute("CREATE INDEX facts_by_unit ON facts (unit)")
         units = self._database.execute("SELECT patient, id FROM units ORDER BY patient, id")

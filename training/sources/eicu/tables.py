@@ -9,16 +9,16 @@ import msgspec
 from training.sources.eicu import rows
 from training.sources.tables import find_table, open_table
 
-R = TypeVar("R", bound=rows.Row)
+R = TypeVar("R", bound=rows.EicuRow)
 
 AMOUNTS = {"drugrate"}
 
 
-class Tables:
+class EicuTables:
     """An eICU folder. Every header is checked at once, not hours into a conversion."""
 
     def __init__(self, folder: Path) -> None:
-        self.paths: dict[type[rows.Row], Path] = {}
+        self.paths: dict[type[rows.EicuRow], Path] = {}
         for table in rows.TABLES:
             if path := find_table(folder, table.table, required=table in rows.REQUIRED):
                 self.paths[table] = path

@@ -21,8 +21,8 @@ from training.sources.mimic_iv import (
 )
 from training.sources.mimic_iv.buckets import Buckets
 from training.sources.mimic_iv.dictionaries import Dictionaries, read_dictionaries
-from training.sources.mimic_iv.record import Record
-from training.sources.mimic_iv.tables import Tables
+from training.sources.mimic_iv.record import MimicRecord
+from training.sources.mimic_iv.tables import MimicTables
 
 DEMO_PATIENTS = 100
 
@@ -30,9 +30,9 @@ DEMO_PATIENTS = 100
 def convert(source: Path, out: Path, loinc_map: Path | None = None) -> Counter[str]:
     """Writes the export to `out`, a new or empty folder, and counts its resources by type."""
     with progress("Converting MIMIC-IV", None):
-        tables = Tables(source)
+        tables = MimicTables(source)
         dictionaries = read_dictionaries(tables, loinc_map)
-        patients = sum(1 for _ in tables.read(rows.Patient))
+        patients = sum(1 for _ in tables.read(rows.MimicPatient))
         if not patients:
             raise InvalidInput(f"{source}: hosp/patients has no rows")
         # The scratch files are patient data as large as the source, so they stay beside the export.
@@ -42,14 +42,14 @@ def convert(source: Path, out: Path, loinc_map: Path | None = None) -> Counter[s
         ):
             buckets = Buckets(Path(scratch), patients)
             for table in track(rows.PATIENT_TABLES, "Sorting tables", len(rows.PATIENT_TABLES)):
-                items = vitals.CHARTED_ITEMS if table is rows.Charted else None
+                items = vitals.CHARTED_ITEMS if table is rows.MimicChartEvent else None
                 buckets.add(tables.read(table, items))
             for record in track(buckets.records(), "Writing FHIR", patients):
                 export.write(_resources(record, dictionaries))
     return export.counts
 
 
-def _resources(record: Record, dictionaries: Dictionaries) -> Iterator[Resource]:
+def _resources(record: MimicRecord, dictionaries: Dictionaries) -> Iterator[Resource]:
     yield encounters.patient(record)
     yield from encounters.encounters(record)
     drug_orders = list(prescriptions.drug_orders(record))

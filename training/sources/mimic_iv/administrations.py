@@ -12,8 +12,8 @@ from training.sources.fhir import Element, Resource
 from training.sources.mimic_iv import rows
 from training.sources.mimic_iv.encounters import span
 from training.sources.mimic_iv.mappings import MAPPINGS, local
-from training.sources.mimic_iv.prescriptions import DrugOrder
-from training.sources.mimic_iv.record import Record, grouped
+from training.sources.mimic_iv.prescriptions import MimicDrugOrder
+from training.sources.mimic_iv.record import MimicRecord, grouped
 
 WITHHELD = re.compile(r"(Delayed )?(Not (Given|Flushed|Applied|Started)|Hold Dose)", re.IGNORECASE)
 GIVEN = re.compile(r"(?<!Not )\b(Administered|Flushed|Applied|Started|Restarted)", re.IGNORECASE)
@@ -25,13 +25,13 @@ UNDER_THE_SKIN = re.compile(r"heparin|enoxaparin|fondaparinux", re.IGNORECASE)
 EMAR_IN_USE = timedelta(hours=2)
 
 
-def barcode_doses(record: Record, orders: list[DrugOrder]) -> Iterator[Resource]:
-    details = grouped(record[rows.EmarDetail], lambda row: row.emar_id)
+def barcode_doses(record: MimicRecord, orders: list[MimicDrugOrder]) -> Iterator[Resource]:
+    details = grouped(record[rows.MimicEmarDetail], lambda row: row.emar_id)
     linked = defaultdict(list)
     for order in orders:
         for key in filter(None, (order.row.pharmacy_id, order.row.poe_id)):
             linked[key].append(order)
-    for row in record[rows.Emar]:
+    for row in record[rows.MimicEmar]:
         scans = details.get(row.emar_id, [])
         dose = _total_dose(scans)
         status = _status(row.event_txt, dosed=bool(dose))
@@ -64,7 +64,7 @@ def _status(event: str, dosed: bool) -> str:
     return "completed" if GIVEN.search(event) or (dosed and event in UNLABELLED) else ""
 
 
-def _order_given(row: rows.Emar, orders: list[DrugOrder]) -> DrugOrder | None:
+def _order_given(row: rows.MimicEmar, orders: list[MimicDrugOrder]) -> MimicDrugOrder | None:
     """The linked order, unless the link fits different drugs, as one insulin order can."""
     named = [order for order in orders if order.row.drug.lower() == row.medication.lower()]
     candidates = named or orders
@@ -74,13 +74,13 @@ def _order_given(row: rows.Emar, orders: list[DrugOrder]) -> DrugOrder | None:
     return max(placed, key=lambda order: order.ordered_at)
 
 
-def _scanned_medication(row: rows.Emar, scans: list[rows.EmarDetail]) -> Element:
+def _scanned_medication(row: rows.MimicEmar, scans: list[rows.MimicEmarDetail]) -> Element:
     product = next((scan.product_description for scan in scans if scan.product_description), "")
     refined = {"display": product} if product and row.medication.lower() == "insulin" else None
     return fhir.concept(refined, text=row.medication or product)
 
 
-def _total_dose(scans: list[rows.EmarDetail]) -> Element:
+def _total_dose(scans: list[rows.MimicEmarDetail]) -> Element:
     """Each tablet or vial of a dose is scanned apart."""
     dosed = [scan for scan in scans if scan.dose_given]
     parts = [dose_and_rate(scan.dose_given, "").get("doseQuantity") for scan in dosed]
@@ -90,11 +90,11 @@ def _total_dose(scans: list[rows.EmarDetail]) -> Element:
     return fhir.quantity(round(total, 6), dosed[0].dose_given_unit)
 
 
-def flowsheet_doses(record: Record, labels: dict[str, str]) -> Iterator[Resource]:
+def flowsheet_doses(record: MimicRecord, labels: dict[str, str]) -> Iterator[Resource]:
     scanned = sorted(
-        datetime.fromisoformat(row.charttime) for row in record[rows.Emar] if row.charttime
+        datetime.fromisoformat(row.charttime) for row in record[rows.MimicEmar] if row.charttime
     )
-    for parts in grouped(record[rows.Input], lambda row: row.orderid).values():
+    for parts in grouped(record[rows.MimicInput], lambda row: row.orderid).values():
         # With additives, the main item is only the bag that they were put in.
         drugs = _components(parts, "Additives") or _components(parts, "Main")
         for row in {row.itemid: row for row in drugs}.values():
@@ -105,7 +105,7 @@ def flowsheet_doses(record: Record, labels: dict[str, str]) -> Iterator[Resource
                 yield _flowsheet_dose(record, row, label)
 
 
-def _components(parts: list[rows.Input], role: str) -> list[rows.Input]:
+def _components(parts: list[rows.MimicInput], role: str) -> list[rows.MimicInput]:
     return [row for row in parts if row.ordercomponenttypedescription.startswith(role)]
 
 
@@ -114,7 +114,7 @@ def _near(times: list[datetime], moment: datetime) -> bool:
     return index < len(times) and times[index] <= moment + EMAR_IN_USE
 
 
-def _flowsheet_dose(record: Record, row: rows.Input, label: str) -> Resource:
+def _flowsheet_dose(record: MimicRecord, row: rows.MimicInput, label: str) -> Resource:
     route = MAPPINGS.input_routes[row.ordercategoryname]
     if route != "IV" and UNDER_THE_SKIN.search(label):
         route = "SC"

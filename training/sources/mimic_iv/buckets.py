@@ -11,7 +11,7 @@ import msgspec
 
 from app.errors import InvalidInput
 from training.sources.mimic_iv import rows
-from training.sources.mimic_iv.record import Record
+from training.sources.mimic_iv.record import MimicRecord
 
 PATIENTS_PER_BUCKET = 16
 ROWS_PER_SPILL = 50_000
@@ -19,6 +19,8 @@ TABLES = {table.table: table for table in rows.PATIENT_TABLES}
 
 
 class Buckets:
+    """Scratch files that each collect the rows of a few patients."""
+
     def __init__(self, folder: Path, patients: int) -> None:
         self._folder = folder
         self._count = patients // PATIENTS_PER_BUCKET + 1
@@ -34,7 +36,7 @@ class Buckets:
                 with (self._folder / str(bucket)).open("ab") as file:
                     file.write(len(chunk).to_bytes(4) + chunk)
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[MimicRecord]:
         """Each patient's rows. A bucket is deleted once read, to make room for the export."""
         for bucket in range(self._count):
             if (path := self._folder / str(bucket)).exists():
@@ -42,7 +44,7 @@ class Buckets:
                 path.unlink()
 
 
-def _records(path: Path) -> Iterator[Record]:
+def _records(path: Path) -> Iterator[MimicRecord]:
     patients: dict[str, dict[type[rows.PatientRow], list[Any]]] = defaultdict(
         lambda: defaultdict(list)
     )
@@ -53,9 +55,9 @@ def _records(path: Path) -> Iterator[Record]:
             for cells in members:
                 patients[cells[0]][table].append(table(*cells))
     for _, tables in sorted(patients.items()):
-        if rows.Patient not in tables:
+        if rows.MimicPatient not in tables:
             raise InvalidInput(
                 f"{next(iter(tables)).table} has rows for a subject_id that hosp/patients lacks; "
                 "take all tables from one release, cut to the same patients"
             )
-        yield Record(tables)
+        yield MimicRecord(tables)

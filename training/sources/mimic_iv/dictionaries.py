@@ -12,7 +12,7 @@ from training.sources import fhir
 from training.sources.fhir import Element
 from training.sources.mimic_iv import rows
 from training.sources.mimic_iv.mappings import MAPPINGS, local
-from training.sources.mimic_iv.tables import Tables
+from training.sources.mimic_iv.tables import MimicTables
 
 log = logging.getLogger(__name__)
 
@@ -24,13 +24,15 @@ PLAIN_COLUMNS = ("itemid", "loinc")
 
 @dataclass(frozen=True)
 class Dictionaries:
+    """MIMIC-IV's `d_` tables: what each item id and ICD code stands for."""
+
     labs: dict[str, Element]
     icu_items: dict[str, str]
     diagnoses: Titles
     procedures: Titles
 
 
-def read_dictionaries(tables: Tables, loinc_map: Path | None) -> Dictionaries:
+def read_dictionaries(tables: MimicTables, loinc_map: Path | None) -> Dictionaries:
     loinc = MAPPINGS.loinc | (_read_loinc_map(loinc_map) if loinc_map else {})
     return Dictionaries(
         labs={row.itemid: _lab(row, loinc.get(row.itemid)) for row in tables.read(rows.LabItem)},
@@ -40,7 +42,7 @@ def read_dictionaries(tables: Tables, loinc_map: Path | None) -> Dictionaries:
     )
 
 
-def _titles(tables: Tables, table: type[rows.DiagnosisTitle]) -> Titles:
+def _titles(tables: MimicTables, table: type[rows.DiagnosisTitle]) -> Titles:
     return {(row.icd_version, row.icd_code): row.long_title for row in tables.read(table)}
 
 

@@ -6,10 +6,10 @@ from training.sources import fhir
 from training.sources.fhir import Element, Resource
 from training.sources.mimic_iv import rows
 from training.sources.mimic_iv.mappings import MAPPINGS, local
-from training.sources.mimic_iv.record import Record, grouped
+from training.sources.mimic_iv.record import MimicRecord, grouped
 
 
-def patient(record: Record) -> Resource:
+def patient(record: MimicRecord) -> Resource:
     row = record.patient
     admissions = sorted(record.admissions.values(), key=lambda stay: stay.admittime)
     deaths = [stay.deathtime for stay in admissions if stay.deathtime]
@@ -24,7 +24,7 @@ def patient(record: Record) -> Resource:
     )
 
 
-def encounters(record: Record) -> Iterator[Resource]:
+def encounters(record: MimicRecord) -> Iterator[Resource]:
     for visit in record.emergency_visits:
         place = _location(visit)
         yield fhir.encounter(
@@ -34,14 +34,16 @@ def encounters(record: Record) -> Iterator[Resource]:
             period=place["period"],
             location=[place],
         )
-    transfers = grouped(record[rows.Transfer], lambda row: row.hadm_id)
-    services = grouped(record[rows.Service], lambda row: row.hadm_id)
+    transfers = grouped(record[rows.MimicTransfer], lambda row: row.hadm_id)
+    services = grouped(record[rows.MimicService], lambda row: row.hadm_id)
     for hadm_id, admission in record.admissions.items():
         yield _stay(record, admission, transfers.get(hadm_id, []))
         yield from _services(record, admission, services.get(hadm_id, []))
 
 
-def _stay(record: Record, admission: rows.Admission, transfers: list[rows.Transfer]) -> Resource:
+def _stay(
+    record: MimicRecord, admission: rows.MimicAdmission, transfers: list[rows.MimicTransfer]
+) -> Resource:
     units = [row for row in transfers if row.careunit and row.eventtype != "ED"]
     source = admission.admission_location
     return fhir.encounter(
@@ -59,20 +61,20 @@ def _stay(record: Record, admission: rows.Admission, transfers: list[rows.Transf
     )
 
 
-def _disposition(admission: rows.Admission) -> str:
+def _disposition(admission: rows.MimicAdmission) -> str:
     if admission.hospital_expire_flag == "1":
         return "exp"
     destination = admission.discharge_location
     return destination and MAPPINGS.dispositions.get(destination.upper(), "oth")
 
 
-def _location(transfer: rows.Transfer) -> Element:
+def _location(transfer: rows.MimicTransfer) -> Element:
     unit = transfer.careunit or "Emergency Department"
     return fhir.location(unit, span(transfer.intime, transfer.outtime))
 
 
 def _services(
-    record: Record, admission: rows.Admission, services: list[rows.Service]
+    record: MimicRecord, admission: rows.MimicAdmission, services: list[rows.MimicService]
 ) -> Iterator[Resource]:
     services = sorted(services, key=lambda row: row.transfertime)
     ends = [row.transfertime for row in services[1:]] + [admission.dischtime]

@@ -7,15 +7,15 @@ from training.sources import fhir
 from training.sources.fhir import Element, Resource
 from training.sources.mimic_iv import rows
 from training.sources.mimic_iv.mappings import local
-from training.sources.mimic_iv.record import Record, grouped
+from training.sources.mimic_iv.record import MimicRecord, grouped
 
 # A result beyond the assay's range has no number, and often survives only as a comment's opening.
 BOUND = re.compile(r"([<>]=?) ?(\d*\.?\d+)\*?(?:\.?$|\.\s)")
 GRADE = re.compile(r"[A-Za-z0-9+-]{1,12}")
 
 
-def lab_results(record: Record, tests: dict[str, Element]) -> Iterator[Resource]:
-    for row in record[rows.Lab]:
+def lab_results(record: MimicRecord, tests: dict[str, Element]) -> Iterator[Resource]:
+    for row in record[rows.MimicLab]:
         value = _value(row)
         if not (row.charttime and (value or row.flag)):
             continue
@@ -36,7 +36,7 @@ def lab_results(record: Record, tests: dict[str, Element]) -> Iterator[Resource]
         )
 
 
-def _value(row: rows.Lab) -> Element:
+def _value(row: rows.MimicLab) -> Element:
     hidden = not row.valuenum and row.value in {"", "___"}
     if bound := BOUND.match(row.comments if hidden else row.value):
         return {"valueQuantity": fhir.quantity(float(bound[2]), row.valueuom, bound[1])}
@@ -56,11 +56,11 @@ def _number(cell: str) -> float | None:
     return float(cell) if cell else None
 
 
-def cultures(record: Record) -> Iterator[Resource]:
+def cultures(record: MimicRecord) -> Iterator[Resource]:
     """One result per test and organism; the table repeats it for each antibiotic tried."""
     reported = (
         row
-        for row in record[rows.Culture]
+        for row in record[rows.MimicCulture]
         if (row.storetime or row.storedate) and row.test_itemid and row.org_name != "CANCELLED"
     )
     results = grouped(reported, lambda row: (row.micro_specimen_id, row.test_itemid, row.org_name))

@@ -21,7 +21,7 @@ class StandardProcedure(msgspec.Struct, frozen=True):
     codes: frozenset[str]
 
 
-class Mappings(msgspec.Struct, frozen=True):
+class MimicMappings(msgspec.Struct, frozen=True):
     priorities: dict[str, str]
     admit_sources: dict[str, str]
     dispositions: dict[str, str]
@@ -41,7 +41,7 @@ class Mappings(msgspec.Struct, frozen=True):
 
 
 MAPPINGS = msgspec.toml.decode(
-    files("training.sources.mimic_iv").joinpath("mappings.toml").read_bytes(), type=Mappings
+    files("training.sources.mimic_iv").joinpath("mappings.toml").read_bytes(), type=MimicMappings
 )
 
 

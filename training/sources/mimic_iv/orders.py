@@ -7,16 +7,16 @@ from training.sources import fhir
 from training.sources.fhir import Element, Resource
 from training.sources.mimic_iv import rows
 from training.sources.mimic_iv.mappings import MAPPINGS
-from training.sources.mimic_iv.record import Record, grouped
+from training.sources.mimic_iv.record import MimicRecord, grouped
 
 # Details that say what was ordered. Others, such as a consult's status, are filled in later.
 NAMING_DETAILS = {"Tubes & Drains type", "Code status", "Admit to", "Transfer to"}
 
 
-def service_orders(record: Record) -> Iterator[Resource]:
-    details = grouped(record[rows.OrderDetail], lambda row: row.poe_id)
-    prescribed = {row.poe_id for row in record[rows.Prescription]}
-    for row in record[rows.Order]:
+def service_orders(record: MimicRecord) -> Iterator[Resource]:
+    details = grouped(record[rows.MimicOrderDetail], lambda row: row.poe_id)
+    prescribed = {row.poe_id for row in record[rows.MimicPrescription]}
+    for row in record[rows.MimicOrder]:
         placed = row.transaction_type in {"New", "Change"}
         if not placed or row.order_type == "Medications" or row.poe_id in prescribed:
             continue
@@ -33,7 +33,7 @@ def service_orders(record: Record) -> Iterator[Resource]:
         )
 
 
-def _code(row: rows.Order, key: str, fields: dict[str, str]) -> Element:
+def _code(row: rows.MimicOrder, key: str, fields: dict[str, str]) -> Element:
     if key == "Lab|":
         return _named("Unnamed lab")
     if key == "ADT orders|Discharge":

@@ -10,17 +10,19 @@ from training.sources.dosage import dosage, schedule
 from training.sources.fhir import Element, Resource
 from training.sources.mimic_iv import rows
 from training.sources.mimic_iv.mappings import MAPPINGS, local
-from training.sources.mimic_iv.record import Record, grouped
+from training.sources.mimic_iv.record import MimicRecord, grouped
 
 _TO_THE_HOUR = len("2150-03-02 10")
 
 
 @dataclass(frozen=True)
-class DrugOrder:
+class MimicDrugOrder:
+    """A prescription, joined with its pharmacy row and its order times."""
+
     id: str
     ordered_at: str
-    row: rows.Prescription
-    pharmacy: rows.Pharmacy | None
+    row: rows.MimicPrescription
+    pharmacy: rows.MimicPharmacy | None
     discontinued_at: str
 
     @property
@@ -37,11 +39,11 @@ class DrugOrder:
         return fhir.concept(local("formulary", code, name), text=row.drug)
 
 
-def drug_orders(record: Record) -> Iterator[DrugOrder]:
-    order_times = {row.poe_id: row.ordertime for row in record[rows.Order]}
-    endings = {row.discontinue_of_poe_id: row.ordertime for row in record[rows.Order]}
-    entries = {row.pharmacy_id: row for row in record[rows.Pharmacy]}
-    named = (row for row in record[rows.Prescription] if row.drug)
+def drug_orders(record: MimicRecord) -> Iterator[MimicDrugOrder]:
+    order_times = {row.poe_id: row.ordertime for row in record[rows.MimicOrder]}
+    endings = {row.discontinue_of_poe_id: row.ordertime for row in record[rows.MimicOrder]}
+    entries = {row.pharmacy_id: row for row in record[rows.MimicPharmacy]}
+    named = (row for row in record[rows.MimicPrescription] if row.drug)
     for pharmacy_id, parts in grouped(named, lambda row: row.pharmacy_id).items():
         entry = entries.get(pharmacy_id)
         if entry and entry.proc_type == "Miscellaneous Charges":
@@ -54,12 +56,12 @@ def drug_orders(record: Record) -> Iterator[DrugOrder]:
             if ordered_at := min(filter(None, times), default=row.starttime):
                 identifier = f"rx-{row.subject_id}-{pharmacy_id}-{number}"
                 ended = endings.get(row.poe_id, "") if row.poe_id else ""
-                yield DrugOrder(identifier, ordered_at, row, entry, ended)
+                yield MimicDrugOrder(identifier, ordered_at, row, entry, ended)
 
 
-def prior_orders(record: Record, orders: list[DrugOrder]) -> dict[str, str]:
+def prior_orders(record: MimicRecord, orders: list[MimicDrugOrder]) -> dict[str, str]:
     """The order that each replaces: its own earlier pharmacy entry, or the one it changes."""
-    changes = {row.poe_id: row.discontinue_of_poe_id for row in record[rows.Order]}
+    changes = {row.poe_id: row.discontinue_of_poe_id for row in record[rows.MimicOrder]}
     latest: dict[tuple[str, ...], str] = {}
     priors = {}
     for order in sorted(orders, key=_entry_order):
@@ -73,12 +75,12 @@ def prior_orders(record: Record, orders: list[DrugOrder]) -> dict[str, str]:
     return priors
 
 
-def _entry_order(order: DrugOrder) -> tuple[str, ...]:
+def _entry_order(order: MimicDrugOrder) -> tuple[str, ...]:
     entered = order.pharmacy.entertime if order.pharmacy else ""
     return order.ordered_at, entered, order.row.starttime, order.id
 
 
-def medication_request(record: Record, order: DrugOrder, prior: str | None) -> Resource:
+def medication_request(record: MimicRecord, order: MimicDrugOrder, prior: str | None) -> Resource:
     row, entry = order.row, order.pharmacy
     admission = record.admissions.get(row.hadm_id)
     stop = order.stopped_at or (admission.dischtime if admission else "")

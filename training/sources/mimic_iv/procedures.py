@@ -8,12 +8,12 @@ from training.sources.mimic_iv import rows
 from training.sources.mimic_iv.dictionaries import Titles
 from training.sources.mimic_iv.encounters import span
 from training.sources.mimic_iv.mappings import MAPPINGS, local
-from training.sources.mimic_iv.record import Record
+from training.sources.mimic_iv.record import MimicRecord
 
 
-def billed_diagnoses(record: Record, titles: Titles) -> Iterator[Resource]:
+def billed_diagnoses(record: MimicRecord, titles: Titles) -> Iterator[Resource]:
     """Undated on purpose: they are coded after discharge, and so are known from the stay's end."""
-    billed = {f"dx-{row.hadm_id}-{row.icd_code}": row for row in record[rows.Diagnosis]}
+    billed = {f"dx-{row.hadm_id}-{row.icd_code}": row for row in record[rows.MimicDiagnosis]}
     for identifier, row in billed.items():
         if row.icd_code and row.hadm_id in record.admissions:
             external_cause = row.icd_version == "9" and row.icd_code.startswith("E")
@@ -30,7 +30,7 @@ def billed_diagnoses(record: Record, titles: Titles) -> Iterator[Resource]:
             )
 
 
-def billed_procedures(record: Record, titles: Titles) -> Iterator[Resource]:
+def billed_procedures(record: MimicRecord, titles: Titles) -> Iterator[Resource]:
     billed = {
         f"px-{row.hadm_id}-{row.icd_code}-{row.chartdate}": row
         for row in record[rows.BilledProcedure]
@@ -55,7 +55,7 @@ def billed_procedures(record: Record, titles: Titles) -> Iterator[Resource]:
         )
 
 
-def icu_procedures(record: Record, labels: dict[str, str]) -> Iterator[Resource]:
+def icu_procedures(record: MimicRecord, labels: dict[str, str]) -> Iterator[Resource]:
     for row in record[rows.IcuProcedure]:
         valid = row.starttime and row.statusdescription != "Rewritten"
         if valid and row.ordercategoryname != "Communication":

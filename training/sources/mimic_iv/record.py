@@ -12,14 +12,16 @@ R = TypeVar("R", bound=rows.PatientRow)
 K = TypeVar("K", bound=Hashable)
 
 
-class Record:
+class MimicRecord:
+    """One patient's MIMIC-IV rows, indexed by row class, with the lookups that link them."""
+
     def __init__(self, tables: Mapping[type[rows.PatientRow], list[Any]]) -> None:
         self._tables = tables
-        self.patient = self[rows.Patient][0]
+        self.patient = self[rows.MimicPatient][0]
         self.subject = fhir.reference("Patient", self.patient.subject_id)
-        self.admissions = {row.hadm_id: row for row in self[rows.Admission]}
+        self.admissions = {row.hadm_id: row for row in self[rows.MimicAdmission]}
         self.emergency_visits = sorted(
-            (row for row in self[rows.Transfer] if row.eventtype == "ED"),
+            (row for row in self[rows.MimicTransfer] if row.eventtype == "ED"),
             key=lambda row: row.intime,
         )
 

@@ -5,12 +5,14 @@ from typing import ClassVar
 import msgspec
 
 
-class Row(msgspec.Struct, array_like=True, gc=False):
+class MimicRow(msgspec.Struct, array_like=True, gc=False):
+    """A row of a MIMIC-IV table. Each subclass names its table and the columns that are read."""
+
     table: ClassVar[str]
     optional: ClassVar[bool] = False
 
 
-class PatientRow(Row):
+class PatientRow(MimicRow):
     """A row about one patient."""
 
     subject_id: str
@@ -27,7 +29,7 @@ class IcuRow(StayRow):
     storetime: str
 
 
-class Patient(PatientRow):
+class MimicPatient(PatientRow):
     table = "hosp/patients"
     gender: str
     anchor_age: str
@@ -35,7 +37,7 @@ class Patient(PatientRow):
     dod: str
 
 
-class Admission(StayRow):
+class MimicAdmission(StayRow):
     table = "hosp/admissions"
     admittime: str
     dischtime: str
@@ -47,7 +49,7 @@ class Admission(StayRow):
     hospital_expire_flag: str
 
 
-class Transfer(StayRow):
+class MimicTransfer(StayRow):
     table = "hosp/transfers"
     transfer_id: str
     eventtype: str
@@ -56,13 +58,13 @@ class Transfer(StayRow):
     outtime: str
 
 
-class Service(StayRow):
+class MimicService(StayRow):
     table = "hosp/services"
     transfertime: str
     curr_service: str
 
 
-class Prescription(StayRow):
+class MimicPrescription(StayRow):
     table = "hosp/prescriptions"
     pharmacy_id: str
     poe_id: str
@@ -78,7 +80,7 @@ class Prescription(StayRow):
     route: str
 
 
-class Pharmacy(PatientRow):
+class MimicPharmacy(PatientRow):
     table = "hosp/pharmacy"
     pharmacy_id: str
     proc_type: str
@@ -89,7 +91,7 @@ class Pharmacy(PatientRow):
     duration_interval: str
 
 
-class Emar(StayRow):
+class MimicEmar(StayRow):
     table = "hosp/emar"
     optional = True
     emar_id: str
@@ -101,7 +103,7 @@ class Emar(StayRow):
     storetime: str
 
 
-class EmarDetail(PatientRow):
+class MimicEmarDetail(PatientRow):
     table = "hosp/emar_detail"
     optional = True
     emar_id: str
@@ -111,7 +113,7 @@ class EmarDetail(PatientRow):
     route: str
 
 
-class Order(StayRow):
+class MimicOrder(StayRow):
     table = "hosp/poe"
     poe_id: str
     ordertime: str
@@ -121,14 +123,14 @@ class Order(StayRow):
     discontinue_of_poe_id: str
 
 
-class OrderDetail(PatientRow):
+class MimicOrderDetail(PatientRow):
     table = "hosp/poe_detail"
     poe_id: str
     field_name: str
     field_value: str
 
 
-class Lab(StayRow):
+class MimicLab(StayRow):
     table = "hosp/labevents"
     labevent_id: str
     itemid: str
@@ -143,7 +145,7 @@ class Lab(StayRow):
     comments: str
 
 
-class Culture(StayRow):
+class MimicCulture(StayRow):
     table = "hosp/microbiologyevents"
     optional = True
     microevent_id: str
@@ -157,7 +159,7 @@ class Culture(StayRow):
     org_name: str
 
 
-class Measurement(PatientRow):
+class MimicMeasurement(PatientRow):
     table = "hosp/omr"
     optional = True
     chartdate: str
@@ -166,13 +168,13 @@ class Measurement(PatientRow):
     result_value: str
 
 
-class Diagnosis(StayRow):
+class MimicDiagnosis(StayRow):
     table = "hosp/diagnoses_icd"
     icd_code: str
     icd_version: str
 
 
-class BilledProcedure(Diagnosis):
+class BilledProcedure(MimicDiagnosis):
     table = "hosp/procedures_icd"
     chartdate: str
 
@@ -186,7 +188,7 @@ class IcuProcedure(IcuRow):
     statusdescription: str
 
 
-class Input(IcuProcedure):
+class MimicInput(IcuProcedure):
     table = "icu/inputevents"
     amount: str
     amountuom: str
@@ -196,27 +198,27 @@ class Input(IcuProcedure):
     patientweight: str
 
 
-class Charted(IcuRow):
+class MimicChartEvent(IcuRow):
     table = "icu/chartevents"
     charttime: str
     valuenum: str
 
 
-class LabItem(Row):
+class LabItem(MimicRow):
     table = "hosp/d_labitems"
     itemid: str
     label: str
     fluid: str
 
 
-class IcuItem(Row):
+class IcuItem(MimicRow):
     table = "icu/d_items"
     optional = True
     itemid: str
     label: str
 
 
-class DiagnosisTitle(Row):
+class DiagnosisTitle(MimicRow):
     table = "hosp/d_icd_diagnoses"
     icd_code: str
     icd_version: str
@@ -228,8 +230,27 @@ class ProcedureTitle(DiagnosisTitle):
 
 
 PATIENT_TABLES: tuple[type[PatientRow], ...] = (
-    *(Patient, Admission, Transfer, Service, Prescription, Pharmacy, Emar, EmarDetail, Order),
-    *(OrderDetail, Lab, Culture, Measurement, Diagnosis, BilledProcedure, IcuProcedure, Input),
-    Charted,
+    *(
+        MimicPatient,
+        MimicAdmission,
+        MimicTransfer,
+        MimicService,
+        MimicPrescription,
+        MimicPharmacy,
+        MimicEmar,
+        MimicEmarDetail,
+        MimicOrder,
+    ),
+    *(
+        MimicOrderDetail,
+        MimicLab,
+        MimicCulture,
+        MimicMeasurement,
+        MimicDiagnosis,
+        BilledProcedure,
+        IcuProcedure,
+        MimicInput,
+    ),
+    MimicChartEvent,
 )
-DICTIONARIES: tuple[type[Row], ...] = (LabItem, IcuItem, DiagnosisTitle, ProcedureTitle)
+DICTIONARIES: tuple[type[MimicRow], ...] = (LabItem, IcuItem, DiagnosisTitle, ProcedureTitle)

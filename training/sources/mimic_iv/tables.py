@@ -11,9 +11,9 @@ from typing import TypeVar
 from app.errors import InvalidInput
 from app.progress import progress
 from training.sources.mimic_iv import rows
-from training.sources.tables import Table, find_table, open_table
+from training.sources.tables import CsvStream, find_table, open_table
 
-R = TypeVar("R", bound=rows.Row)
+R = TypeVar("R", bound=rows.MimicRow)
 
 # Rows cannot be placed in the record without these.
 NEVER_EMPTY = {
@@ -25,19 +25,22 @@ WHOLE_NUMBERS = {"anchor_age", "anchor_year", "icd_version", "hospital_expire_fl
 AMOUNTS = {"dose_val_rx", "dose_given", "result_value"}
 
 
-class Tables:
+class MimicTables:
     """A MIMIC-IV folder. Every header is checked at once, not hours into a conversion."""
 
     def __init__(self, folder: Path) -> None:
         if not (folder / "hosp").is_dir():
             raise InvalidInput(f"{folder} has no hosp folder; name the folder that holds hosp/")
-        tables: tuple[type[rows.Row], ...] = (*rows.PATIENT_TABLES, *rows.DICTIONARIES)
+        tables: tuple[type[rows.MimicRow], ...] = (*rows.PATIENT_TABLES, *rows.DICTIONARIES)
         self._paths = {
             table: path
             for table in tables
             if (path := find_table(folder, table.table, required=not table.optional))
         }
-        if rows.IcuItem not in self._paths and self._paths.keys() & {rows.Input, rows.IcuProcedure}:
+        if rows.IcuItem not in self._paths and self._paths.keys() & {
+            rows.MimicInput,
+            rows.IcuProcedure,
+        }:
             raise InvalidInput(f"{folder} has ICU tables but no icu/d_items.csv.gz to name them")
         for table, path in self._paths.items():
             with open_table(path, table.__struct_fields__, AMOUNTS) as source:
@@ -53,7 +56,7 @@ class Tables:
                 yield from _cleaned(table, source, items)
 
 
-def _cleaned(table: type[R], source: Table, items: frozenset[str] | None) -> Iterator[R]:
+def _cleaned(table: type[R], source: CsvStream, items: frozenset[str] | None) -> Iterator[R]:
     columns = table.__struct_fields__
     item_column = columns.index("itemid") if items else 0
     cleaners = [(index, name, _cleaner(name)) for index, name in enumerate(columns)]

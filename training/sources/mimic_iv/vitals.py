@@ -8,13 +8,13 @@ from training.sources import fhir
 from training.sources.fhir import Resource
 from training.sources.mimic_iv import rows
 from training.sources.mimic_iv.mappings import MAPPINGS, Vital
-from training.sources.mimic_iv.record import Record, grouped
+from training.sources.mimic_iv.record import MimicRecord, grouped
 
 CHARTED_ITEMS = frozenset(filter(str.isdigit, MAPPINGS.vitals))
 SYSTOLIC, DIASTOLIC, WEIGHT = (MAPPINGS.vitals[item] for item in ("220179", "220180", "226512"))
 
 
-def vitals(record: Record) -> Iterator[Resource]:
+def vitals(record: MimicRecord) -> Iterator[Resource]:
     readings = (*_charted(record), *_dosing_weights(record), *_clinic_measurements(record))
     # The same reading is sometimes entered twice; the first entry is when it became known.
     first: dict[str, Resource] = {}
@@ -23,17 +23,17 @@ def vitals(record: Record) -> Iterator[Resource]:
     yield from first.values()
 
 
-def _charted(record: Record) -> Iterator[Resource | None]:
-    for row in record[rows.Charted]:
+def _charted(record: MimicRecord) -> Iterator[Resource | None]:
+    for row in record[rows.MimicChartEvent]:
         if row.valuenum and row.charttime:
             identifier = f"chart-{row.stay_id}-{row.itemid}-{row.charttime.replace(':', '')}"
             vital = MAPPINGS.vitals[row.itemid]
             yield _icu_reading(record, identifier, vital, row.valuenum, row, row.charttime)
 
 
-def _dosing_weights(record: Record) -> Iterator[Resource | None]:
+def _dosing_weights(record: MimicRecord) -> Iterator[Resource | None]:
     """Every ICU input repeats the weight it was dosed by."""
-    weighed = (row for row in record[rows.Input] if row.patientweight and row.starttime)
+    weighed = (row for row in record[rows.MimicInput] if row.patientweight and row.starttime)
     for repeats in grouped(weighed, lambda row: (row.stay_id, float(row.patientweight))).values():
         row = min(repeats, key=lambda row: (max(row.storetime, row.starttime), row.starttime))
         identifier = f"weight-{row.stay_id}-{float(row.patientweight):.3f}"
@@ -41,7 +41,7 @@ def _dosing_weights(record: Record) -> Iterator[Resource | None]:
 
 
 def _icu_reading(
-    record: Record, identifier: str, vital: Vital, value: str, row: rows.IcuRow, at: str
+    record: MimicRecord, identifier: str, vital: Vital, value: str, row: rows.IcuRow, at: str
 ) -> Resource | None:
     return _reading(
         identifier,
@@ -53,8 +53,8 @@ def _icu_reading(
     )
 
 
-def _clinic_measurements(record: Record) -> Iterator[Resource | None]:
-    for row in record[rows.Measurement]:
+def _clinic_measurements(record: MimicRecord) -> Iterator[Resource | None]:
+    for row in record[rows.MimicMeasurement]:
         values = []
         if row.result_name == "Blood Pressure":
             values = list(zip((SYSTOLIC, DIASTOLIC), row.result_value.split("/"), strict=False))

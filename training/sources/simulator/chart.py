@@ -6,14 +6,14 @@ from training.sources import fhir
 from training.sources.fhir import Element, Resource
 from training.sources.simulator.catalogue import from_set, service_code
 from training.sources.simulator.charting import Charting, Clock, diagnosis
-from training.sources.simulator.facts import Move, Stay
+from training.sources.simulator.facts import SimulatedStay, SimulatedTransfer
 from training.sources.simulator.tables import MEASURES, SERVICES
 
 
-class Chart(Charting):
+class SimulatedChart(Charting):
     """The resources of one stay, which must have been admitted by the clock's present."""
 
-    def __init__(self, stay_id: str, subject: Element, stay: Stay, clock: Clock) -> None:
+    def __init__(self, stay_id: str, subject: Element, stay: SimulatedStay, clock: Clock) -> None:
         super().__init__(stay_id, subject, clock)
         self._stay = stay
 
@@ -57,7 +57,7 @@ class Chart(Charting):
             ],
         )
 
-    def _begun(self) -> list[tuple[Move, int]]:
+    def _begun(self) -> list[tuple[SimulatedTransfer, int]]:
         """The moves made so far, each with its end."""
         moves = self._stay.moves
         ends = [move.at for move in moves[1:]] + [self._stay.left]

@@ -9,8 +9,8 @@ from training.sources import fhir
 from training.sources.dosage import dosage, dose_and_rate, dose_given
 from training.sources.fhir import Element, Resource
 from training.sources.simulator.catalogue import from_set
-from training.sources.simulator.facts import NEVER, DrugOrder
-from training.sources.simulator.tables import Diagnosis
+from training.sources.simulator.facts import NEVER, SimulatedDrugOrder
+from training.sources.simulator.tables import DiagnosisSpec
 
 ZONE = ZoneInfo("America/New_York")
 
@@ -41,11 +41,13 @@ class Clock:
         return fhir.period(self.instant(start), self.instant(end))
 
 
-def diagnosis(entry: Diagnosis) -> Element:
+def diagnosis(entry: DiagnosisSpec) -> Element:
     return fhir.named(fhir.coding(fhir.ICD_10_CM, entry.code, entry.name))
 
 
 class Charting:
+    """The base class for writing a simulated stay as FHIR resources."""
+
     def __init__(self, stay_id: str, subject: Element, clock: Clock) -> None:
         self._id = stay_id
         self._subject = subject
@@ -62,7 +64,7 @@ class Charting:
         )
         return visit if self._clock.passed(end) else visit | {"status": "in-progress"}
 
-    def _diagnosis(self, suffix: str, entry: Diagnosis, made: int) -> Resource:
+    def _diagnosis(self, suffix: str, entry: DiagnosisSpec, made: int) -> Resource:
         return fhir.resource(
             "Condition",
             self._id + suffix,
@@ -73,12 +75,12 @@ class Charting:
             recordedDate=self._clock.instant(made),
         )
 
-    def _drug_orders(self, orders: Iterable[DrugOrder]) -> Iterator[Resource]:
+    def _drug_orders(self, orders: Iterable[SimulatedDrugOrder]) -> Iterator[Resource]:
         for number, order in enumerate(orders, start=1):
             if self._clock.passed(order.placed):
                 yield from self._drug_order(f"{self._id}-rx{number}", order)
 
-    def _drug_order(self, identifier: str, order: DrugOrder) -> Iterator[Resource]:
+    def _drug_order(self, identifier: str, order: SimulatedDrugOrder) -> Iterator[Resource]:
         drug = order.drug
         medication = fhir.concept(text=drug.name)
         placed, stopped = self._clock.instant(order.placed), self._clock.instant(order.stopped)

@@ -3,10 +3,10 @@
 from itertools import count
 from random import Random
 
-from training.sources.simulator.facts import DAY, HOUR, Move, Stay
-from training.sources.simulator.illness import Illness
+from training.sources.simulator.facts import DAY, HOUR, SimulatedStay, SimulatedTransfer
+from training.sources.simulator.illness import SimulatedIllness
 from training.sources.simulator.lapses import FIRST_DAY, Lapses
-from training.sources.simulator.people import Person, draw_scenario
+from training.sources.simulator.people import SimulatedPatient, draw_scenario
 from training.sources.simulator.tables import (
     COMORBIDITIES,
     RENAL_RISK,
@@ -25,9 +25,9 @@ READMISSION_CHANCE = 0.22
 HOME_DRUG_CONTINUED = 0.85
 
 
-def draw_stays(rng: Random, person: Person, scenario: Scenario) -> list[Stay]:
+def draw_stays(rng: Random, person: SimulatedPatient, scenario: Scenario) -> list[SimulatedStay]:
     """A first stay for this reason, and any readmissions."""
-    stays = [Course(rng, person, scenario, day=0).run()]
+    stays = [StayCourse(rng, person, scenario, day=0).run()]
     while (
         len(stays) < MOST_STAYS
         and stays[-1].disposition not in {"exp", "hosp"}
@@ -36,12 +36,14 @@ def draw_stays(rng: Random, person: Person, scenario: Scenario) -> list[Stay]:
         day = stays[-1].day + stays[-1].left // DAY + rng.randint(4, 150)
         relapse = scenario.complaint and rng.random() < 0.5
         reason = scenario if relapse else draw_scenario(rng, person)
-        stays.append(Course(rng, person, reason, day).run())
+        stays.append(StayCourse(rng, person, reason, day).run())
     return stays
 
 
-class Course:
-    def __init__(self, rng: Random, person: Person, scenario: Scenario, day: int) -> None:
+class StayCourse:
+    """Simulates one adult's stay, from arrival to its end."""
+
+    def __init__(self, rng: Random, person: SimulatedPatient, scenario: Scenario, day: int) -> None:
         if scenario.complaint:
             arrived = round(rng.triangular(0, DAY, 14 * HOUR))
             admitted = arrived + rng.randint(3 * HOUR, 7 * HOUR)
@@ -50,14 +52,14 @@ class Course:
         self._rng = rng
         self._person = person
         self._scenario = scenario
-        self._stay = Stay(scenario, day, arrived, admitted)
-        self._illness = Illness(rng, person, scenario)
+        self._stay = SimulatedStay(scenario, day, arrived, admitted)
+        self._illness = SimulatedIllness(rng, person, scenario)
         self._team = Team(rng, person, self._stay, self._illness)
         self._lapses = Lapses(rng, person, self._stay, self._team)
         self._first_day_over = False
         self._milestones: dict[Phase, float] = {"improving": IMPROVING, "nearly_well": NEARLY_WELL}
 
-    def run(self) -> Stay:
+    def run(self) -> SimulatedStay:
         self._arrive()
         self._admit()
         for day in count((self._team.now - 4 * HOUR) // DAY + 1):
@@ -156,7 +158,7 @@ class Course:
 
     def _move(self, at: int, to_icu: bool) -> None:
         scenario = self._scenario
-        self._stay.moves.append(Move(at, scenario.icu if to_icu else scenario.unit))
+        self._stay.moves.append(SimulatedTransfer(at, scenario.icu if to_icu else scenario.unit))
 
     def _order(self, phase: Phase, *personal: Chances) -> None:
         # The scenario's and the patient's own drugs come first, so they take a group's one place.

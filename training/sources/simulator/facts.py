@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from training.sources.simulator.tables import Drug, Scenario
+from training.sources.simulator.tables import DrugSpec, Scenario
 
 HOUR = 60
 DAY = 24 * HOUR
@@ -11,7 +11,7 @@ NEVER = 10**9
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class SimulatedResult:
     measure: str
     value: float
     taken: int
@@ -19,22 +19,22 @@ class Result:
 
 
 @dataclass(frozen=True, slots=True)
-class Dose:
+class SimulatedDose:
     given: int
     charted: int
 
 
 @dataclass(slots=True)
-class DrugOrder:
-    drug: Drug
+class SimulatedDrugOrder:
+    drug: DrugSpec
     placed: int
     stopped: int = NEVER
     order_set: str = ""
-    doses: list[Dose] = field(default_factory=list)
+    doses: list[SimulatedDose] = field(default_factory=list)
 
 
 @dataclass(slots=True)
-class ServiceOrder:
+class SimulatedServiceOrder:
     service: str
     placed: int
     done: int
@@ -42,7 +42,7 @@ class ServiceOrder:
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
+class SimulatedTransfer:
     """An arrival on a unit."""
 
     at: int
@@ -56,7 +56,9 @@ class DosingRisk:
 
 
 @dataclass(slots=True)
-class Stay:
+class SimulatedStay:
+    """All that happened in one adult's stay, before it is written as FHIR."""
+
     scenario: Scenario
     day: int  # days from the patient's first arrival
     arrived: int
@@ -64,7 +66,7 @@ class Stay:
     left: int = NEVER
     disposition: str = ""
     dosing_risk: DosingRisk | None = None
-    moves: list[Move] = field(default_factory=list)
-    results: list[Result] = field(default_factory=list)
-    drug_orders: list[DrugOrder] = field(default_factory=list)
-    service_orders: list[ServiceOrder] = field(default_factory=list)
+    moves: list[SimulatedTransfer] = field(default_factory=list)
+    results: list[SimulatedResult] = field(default_factory=list)
+    drug_orders: list[SimulatedDrugOrder] = field(default_factory=list)
+    service_orders: list[SimulatedServiceOrder] = field(default_factory=list)

@@ -7,20 +7,22 @@ from datetime import date, datetime, timedelta
 from training.sources import fhir
 from training.sources.dosage import dosage
 from training.sources.fhir import Element, Resource
-from training.sources.simulator.chart import Chart
+from training.sources.simulator.chart import SimulatedChart
 from training.sources.simulator.charting import Clock, diagnosis
-from training.sources.simulator.facts import Stay
-from training.sources.simulator.people import Person
+from training.sources.simulator.facts import SimulatedStay
+from training.sources.simulator.people import SimulatedPatient
 from training.sources.simulator.tables import ALLERGIES, COMORBIDITIES, DRUGS
 
 NO_KNOWN_ALLERGY = ("716186003", "No known allergy")
 
 
 @dataclass(frozen=True)
-class History:
+class SimulatedHistory:
+    """One adult and all of their stays."""
+
     patient_id: str
-    person: Person
-    stays: list[Stay]
+    person: SimulatedPatient
+    stays: list[SimulatedStay]
     first_day: date
 
     def resources(self, now: datetime | None = None) -> Iterator[Resource]:
@@ -41,12 +43,12 @@ class History:
         yield from self._allergies(subject, first_seen)
         yield from self._home_drugs(subject, first_seen)
         for number, (stay, clock) in enumerate(zip(self.stays, clocks, strict=True), start=1):
-            yield from Chart(self.stay_id(number), subject, stay, clock).resources()
+            yield from SimulatedChart(self.stay_id(number), subject, stay, clock).resources()
 
     def stay_id(self, number: int) -> str:
         return f"{self.patient_id}-stay{number}"
 
-    def clock(self, stay: Stay, now: datetime | None = None) -> Clock:
+    def clock(self, stay: SimulatedStay, now: datetime | None = None) -> Clock:
         return Clock.starting(self.first_day + timedelta(stay.day), now)
 
     def _id(self, kind: str, key: str) -> str:

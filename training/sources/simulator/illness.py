@@ -4,7 +4,7 @@ import math
 from random import Random
 
 from training.sources.simulator.facts import DAY
-from training.sources.simulator.people import Person
+from training.sources.simulator.people import SimulatedPatient
 from training.sources.simulator.tables import MEASURES, ROUTINE, Scenario, Values
 
 # The share of a measure's drift, or of a treatment's effect, that is left a day later.
@@ -14,10 +14,10 @@ INFECTED_IN_SETBACK = 0.4
 WORST = 1.6
 
 
-class Illness:
+class SimulatedIllness:
     """Severity is 1 on a typical arrival and 0 when well. Measures follow it, and wander."""
 
-    def __init__(self, rng: Random, person: Person, scenario: Scenario) -> None:
+    def __init__(self, rng: Random, person: SimulatedPatient, scenario: Scenario) -> None:
         self.severity = min(rng.lognormvariate(-0.08, 0.22), WORST)
         self._rng = rng
         self._person = person

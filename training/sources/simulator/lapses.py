@@ -3,9 +3,9 @@
 import math
 from random import Random
 
-from training.sources.simulator.facts import DAY, HOUR, DosingRisk, Stay
-from training.sources.simulator.people import Person
-from training.sources.simulator.tables import DRUGS, RENAL_RISK, Lapse
+from training.sources.simulator.facts import DAY, HOUR, DosingRisk, SimulatedStay
+from training.sources.simulator.people import SimulatedPatient
+from training.sources.simulator.tables import DRUGS, RENAL_RISK, LapseSpec
 from training.sources.simulator.team import Team
 
 FIRST_DAY = DAY
@@ -15,7 +15,11 @@ EARLY_LAPSE_ENDS = 23 * HOUR
 
 
 class Lapses:
-    def __init__(self, rng: Random, person: Person, stay: Stay, team: Team) -> None:
+    """Plants orders that are unsafe for a patient's kidneys, for the renal model to find."""
+
+    def __init__(
+        self, rng: Random, person: SimulatedPatient, stay: SimulatedStay, team: Team
+    ) -> None:
         self._rng = rng
         self._person = person
         self._stay = stay
@@ -68,7 +72,7 @@ class Lapses:
             if result.measure == "creatinine" and result.issued <= self._team.now
         ]
 
-    def _fitting(self) -> list[Lapse]:
+    def _fitting(self) -> list[LapseSpec]:
         return [
             lapse
             for lapse in RENAL_RISK.lapses
@@ -76,5 +80,5 @@ class Lapses:
             and DRUGS[lapse.drug].avoid_with.isdisjoint(self._person.allergies)
         ]
 
-    def _draw(self, lapses: list[Lapse]) -> Lapse:
+    def _draw(self, lapses: list[LapseSpec]) -> LapseSpec:
         return self._rng.choices(lapses, [lapse.weight for lapse in lapses])[0]

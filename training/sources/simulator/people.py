@@ -19,7 +19,9 @@ RACES = {"White": 0.66, "Black": 0.17, "Asian": 0.07, "Unknown": 0.1}
 
 
 @dataclass(frozen=True)
-class Person:
+class SimulatedPatient:
+    """An adult's traits that last from stay to stay."""
+
     age: float  # in years, at their first arrival
     female: bool
     race: str
@@ -48,7 +50,7 @@ def chosen(chances: Chances, rng: Random) -> Iterator[str]:
     return (key for key, chance in chances.items() if rng.random() < chance)
 
 
-def draw_scenario(rng: Random, person: Person | None = None) -> Scenario:
+def draw_scenario(rng: Random, person: SimulatedPatient | None = None) -> Scenario:
     """Any reason for admission or, for a returning patient, an emergency that fits them."""
     fitting = [
         scenario
@@ -58,7 +60,7 @@ def draw_scenario(rng: Random, person: Person | None = None) -> Scenario:
     return rng.choices(fitting, [scenario.weight for scenario in fitting])[0]
 
 
-def draw_person(rng: Random, scenario: Scenario, having: Collection[str] = ()) -> Person:
+def draw_person(rng: Random, scenario: Scenario, having: Collection[str] = ()) -> SimulatedPatient:
     """Someone who presents this way, with at least the comorbidities and allergies in `having`."""
     age = min(max(rng.gauss(*scenario.age), 19), 97)
     female = rng.random() < 0.5
@@ -72,7 +74,7 @@ def draw_person(rng: Random, scenario: Scenario, having: Collection[str] = ()) -
         key for key, entry in ALLERGIES.items() if rng.random() < entry.share or key in certain
     )
     home = (drug for key in comorbidities for drug in chosen(COMORBIDITIES[key].home, rng))
-    return Person(
+    return SimulatedPatient(
         age=age,
         female=female,
         race=rng.choices(list(RACES), list(RACES.values()))[0],

@@ -7,7 +7,7 @@ from datetime import datetime
 from app.site import Site
 from app.timeline.coding import Coding
 from training.sources.simulator import catalogue
-from training.sources.simulator.history import History
+from training.sources.simulator.history import SimulatedHistory
 from training.sources.simulator.lapses import FIRST_DAY
 from training.sources.simulator.population import past_patients
 from training.sources.simulator.tables import ORDER_SETS
@@ -59,11 +59,11 @@ def planted_sets() -> list[PlantedSet]:
 def planted_risks(patients: int, seed: int) -> Iterator[PlantedRisk]:
     """The stays of that export with an eGFR of 30 or less in their first 24 hours."""
     for history in past_patients(patients, seed):
-        if isinstance(history, History):
+        if isinstance(history, SimulatedHistory):
             yield from _risks(history)
 
 
-def _risks(history: History) -> Iterator[PlantedRisk]:
+def _risks(history: SimulatedHistory) -> Iterator[PlantedRisk]:
     for number, stay in enumerate(history.stays, start=1):
         if risk := stay.dosing_risk:
             at = datetime.fromisoformat(history.clock(stay).instant(stay.admitted + FIRST_DAY))

@@ -21,11 +21,11 @@ Phase = Literal[
 ]
 
 
-class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A misspelt field is an error, not a silent default."""
+class Spec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """An entry in one of the TOML files. A misspelt field is an error, not a silent default."""
 
 
-class Measure(Entry, frozen=True):
+class MeasureSpec(Spec, frozen=True):
     name: str
     loinc: str
     unit: str
@@ -36,7 +36,7 @@ class Measure(Entry, frozen=True):
     most: float = float("inf")
 
 
-class Drug(Entry, frozen=True):
+class DrugSpec(Spec, frozen=True):
     name: str
     route: str
     frequency: str
@@ -52,7 +52,7 @@ class Drug(Entry, frozen=True):
     shifts: Values = {}
 
 
-class Service(Entry, frozen=True):
+class ServiceSpec(Spec, frozen=True):
     name: str
     kind: Literal["lab", "imaging", "procedure", "consult", "diet", "discharge", "care"]
     code: str = ""
@@ -63,38 +63,38 @@ class Service(Entry, frozen=True):
     shifts: Values = {}
 
 
-class Diagnosis(Entry, frozen=True):
+class DiagnosisSpec(Spec, frozen=True):
     code: str
     name: str
 
 
-class Comorbidity(Entry, frozen=True):
-    diagnosis: Diagnosis
+class ComorbiditySpec(Spec, frozen=True):
+    diagnosis: DiagnosisSpec
     share: float
     baseline: Values = {}
     home: Chances = {}
     admission: Chances = {}
 
 
-class Allergy(Entry, frozen=True):
+class AllergySpec(Spec, frozen=True):
     name: str
     snomed: str
     share: float
 
 
-class Finding(Entry, frozen=True):
+class FindingSpec(Spec, frozen=True):
     measure: str
     below: float = float("-inf")
     above: float = float("inf")
 
 
-class Response(Entry, frozen=True):
+class ResponseSpec(Spec, frozen=True):
     finding: str
     orders: Chances
     only_with: str = ""
 
 
-class OrderSet(Entry, frozen=True):
+class OrderSetSpec(Spec, frozen=True):
     title: str
     defaults: Chances
     options: Chances
@@ -106,41 +106,43 @@ class OrderSet(Entry, frozen=True):
         return self.defaults | self.options
 
 
-class Term(Entry, frozen=True):
+class RiskTerm(Spec, frozen=True):
     having: frozenset[str]
     log_odds: float
 
 
-class Lapse(Entry, frozen=True):
+class LapseSpec(Spec, frozen=True):
     drug: str
     weight: float
     having: str = ""
 
 
-class RenalRisk(Entry, frozen=True):
+class RenalRiskSpec(Spec, frozen=True):
     early_with_home_drug: float
     early_otherwise: float
     caught_daily: float
     intercept: float
     per_home_drug: float
     per_decade_over_70: float
-    terms: tuple[Term, ...]
-    lapses: tuple[Lapse, ...]
+    terms: tuple[RiskTerm, ...]
+    lapses: tuple[LapseSpec, ...]
 
 
-class Routine(Entry, frozen=True):
+class RoutineSpec(Spec, frozen=True):
     vitals: tuple[str, ...]
     set_use: float
     infection: Values
-    findings: dict[str, Finding]
-    responses: tuple[Response, ...]
+    findings: dict[str, FindingSpec]
+    responses: tuple[ResponseSpec, ...]
     orders: dict[Phase, Chances]
 
 
-class Scenario(Entry, frozen=True):
+class Scenario(Spec, frozen=True):
+    """A reason for admission: who gets it, how it runs, and what is ordered in each phase."""
+
     weight: float
     age: tuple[float, float]
-    diagnosis: Diagnosis
+    diagnosis: DiagnosisSpec
     service: str
     unit: str
     icu_above: float
@@ -149,7 +151,7 @@ class Scenario(Entry, frozen=True):
     presents: Values
     orders: dict[Phase, Chances]
     icu: str = "Medical Intensive Care Unit (MICU)"
-    complaint: Diagnosis | None = None
+    complaint: DiagnosisSpec | None = None
     requires: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
 
@@ -159,12 +161,12 @@ def load_table(name: str, shape: type[T], package: str = "training.sources.simul
     return msgspec.toml.decode(path.read_bytes(), type=shape)
 
 
-MEASURES = load_table("measures", dict[str, Measure])
-DRUGS = load_table("drugs", dict[str, Drug])
-SERVICES = load_table("services", dict[str, Service])
-COMORBIDITIES = load_table("comorbidities", dict[str, Comorbidity])
-ALLERGIES = load_table("allergies", dict[str, Allergy])
+MEASURES = load_table("measures", dict[str, MeasureSpec])
+DRUGS = load_table("drugs", dict[str, DrugSpec])
+SERVICES = load_table("services", dict[str, ServiceSpec])
+COMORBIDITIES = load_table("comorbidities", dict[str, ComorbiditySpec])
+ALLERGIES = load_table("allergies", dict[str, AllergySpec])
 SCENARIOS = load_table("scenarios", dict[str, Scenario])
-ORDER_SETS = load_table("order_sets", dict[str, OrderSet])
-RENAL_RISK = load_table("renal_risk", RenalRisk)
-ROUTINE = load_table("routine", Routine)
+ORDER_SETS = load_table("order_sets", dict[str, OrderSetSpec])
+RENAL_RISK = load_table("renal_risk", RenalRiskSpec)
+ROUTINE = load_table("routine", RoutineSpec)

@@ -9,15 +9,22 @@ from training.sources.simulator.facts import (
     DAY,
     HOUR,
     NEVER,
-    Dose,
-    DrugOrder,
-    Result,
-    ServiceOrder,
-    Stay,
+    SimulatedDose,
+    SimulatedDrugOrder,
+    SimulatedResult,
+    SimulatedServiceOrder,
+    SimulatedStay,
 )
-from training.sources.simulator.illness import Illness
-from training.sources.simulator.people import Person, chosen
-from training.sources.simulator.tables import DRUGS, ORDER_SETS, ROUTINE, SERVICES, Chances, Drug
+from training.sources.simulator.illness import SimulatedIllness
+from training.sources.simulator.people import SimulatedPatient, chosen
+from training.sources.simulator.tables import (
+    DRUGS,
+    ORDER_SETS,
+    ROUTINE,
+    SERVICES,
+    Chances,
+    DrugSpec,
+)
 
 # The eGFR below which the team prescribes for poor kidneys.
 POOR_KIDNEYS = 40
@@ -27,9 +34,14 @@ MINUTES = {"min": 1, "h": HOUR, "d": DAY, "wk": 7 * DAY}
 
 
 class Team:
-    """Keeps the stay's clock, which `wait_until` moves forward."""
+    """The simulated clinicians, who place and stop a stay's orders.
 
-    def __init__(self, rng: Random, person: Person, stay: Stay, illness: Illness) -> None:
+    They keep the stay's clock, which `wait_until` moves forward.
+    """
+
+    def __init__(
+        self, rng: Random, person: SimulatedPatient, stay: SimulatedStay, illness: SimulatedIllness
+    ) -> None:
         self.now = stay.arrived
         self._rng = rng
         self._person = person
@@ -40,8 +52,8 @@ class Team:
             self._cautions.add("kidney")
         self._findings = set(person.comorbidities)
         self._sets_used: set[str] = set()
-        self._unread: list[Result] = []
-        self._next_doses: list[tuple[DrugOrder, int]] = []
+        self._unread: list[SimulatedResult] = []
+        self._next_doses: list[tuple[SimulatedDrugOrder, int]] = []
 
     def wait_until(self, time: int) -> None:
         self.now = max(self.now, time)
@@ -68,7 +80,7 @@ class Team:
 
     def observe(self, measures: Iterable[str], taken: int, issued: int) -> None:
         for key in measures:
-            result = Result(key, self._illness.measure(key, taken), taken, issued)
+            result = SimulatedResult(key, self._illness.measure(key, taken), taken, issued)
             self._stay.results.append(result)
             self._unread.append(result)
 
@@ -106,7 +118,7 @@ class Team:
                     order.stopped = self.now
                     self._prescribe(order.drug)
 
-    def prescribe_unchecked(self, drug: Drug) -> DrugOrder:
+    def prescribe_unchecked(self, drug: DrugSpec) -> SimulatedDrugOrder:
         """Orders a drug whatever the cautions, in place of any that it would duplicate."""
         for order in self._duplicates(drug):
             order.stopped = max(self.now, order.placed + 1)
@@ -147,17 +159,17 @@ class Team:
                     items = [key for key in ticked if self._has(order_set.only_with.get(key, ""))]
                     yield set_id if self._rng.random() < ROUTINE.set_use else "", items
 
-    def _running(self) -> list[DrugOrder]:
+    def _running(self) -> list[SimulatedDrugOrder]:
         return [order for order in self._stay.drug_orders if order.stopped > self.now]
 
-    def _duplicates(self, drug: Drug) -> list[DrugOrder]:
+    def _duplicates(self, drug: DrugSpec) -> list[SimulatedDrugOrder]:
         return [
             order
             for order in self._running()
             if order.drug is drug or (drug.group and order.drug.group == drug.group)
         ]
 
-    def _prescribe(self, drug: Drug, set_id: str = "") -> None:
+    def _prescribe(self, drug: DrugSpec, set_id: str = "") -> None:
         while against := drug.avoid_with & self._cautions:
             if against == {"kidney"} and self._rng.random() < drug.overlooked:
                 break
@@ -167,8 +179,8 @@ class Team:
         if not self._duplicates(drug):
             self._start(drug, set_id if set_id and _offers(set_id, drug) else "")
 
-    def _start(self, drug: Drug, set_id: str) -> DrugOrder:
-        order = DrugOrder(drug, self.now, order_set=set_id)
+    def _start(self, drug: DrugSpec, set_id: str) -> SimulatedDrugOrder:
+        order = SimulatedDrugOrder(drug, self.now, order_set=set_id)
         if "count" in schedule(drug.frequency):
             order.stopped = self.now + 2 * HOUR
         elif drug.days:
@@ -177,12 +189,12 @@ class Team:
         self._next_doses.append((order, self.now + self._rng.randint(15, 75)))
         return order
 
-    def _give_doses(self, order: DrugOrder, due: int) -> int:
+    def _give_doses(self, order: SimulatedDrugOrder, due: int) -> int:
         """Gives what fell due before now, and says when the next dose is."""
         as_needed = "PRN" in order.drug.frequency
         while due < min(self.now, order.stopped):
             if self._rng.random() < (0.3 * self._illness.severity if as_needed else 0.96):
-                order.doses.append(Dose(due, due + self._rng.randint(0, 20)))
+                order.doses.append(SimulatedDose(due, due + self._rng.randint(0, 20)))
                 self._illness.treat(order.drug.shifts, due)
             due += DAY // 2 if as_needed else _interval(order.drug.frequency)
         return due
@@ -202,11 +214,11 @@ class Team:
         for order in earlier:
             if service.kind == SERVICES[order.service].kind == "diet":
                 order.done = min(order.done, self.now)
-        earlier.append(ServiceOrder(key, self.now, done, set_id))
+        earlier.append(SimulatedServiceOrder(key, self.now, done, set_id))
         self._illness.treat(service.shifts, self.now)
 
 
-def _offers(set_id: str, drug: Drug) -> bool:
+def _offers(set_id: str, drug: DrugSpec) -> bool:
     """A set's item may be given at another dose, but a substitute is no item of the set."""
     items = (DRUGS[key] for key in ORDER_SETS[set_id].items if key in DRUGS)
     return any((item.name, item.route) == (drug.name, drug.route) for item in items)

@@ -9,11 +9,11 @@ from app.errors import InvalidInput
 from training.sources.fhir import Resource
 from training.sources.simulator.charting import ZONE, Clock
 from training.sources.simulator.course import draw_stays
-from training.sources.simulator.facts import DAY, HOUR, Stay
-from training.sources.simulator.history import History
+from training.sources.simulator.facts import DAY, HOUR, SimulatedStay
+from training.sources.simulator.history import SimulatedHistory
 from training.sources.simulator.nicu.chart import InfantHistory
 from training.sources.simulator.nicu.course import draw_stay
-from training.sources.simulator.people import Person, draw_person, draw_scenario
+from training.sources.simulator.people import SimulatedPatient, draw_person, draw_scenario
 from training.sources.simulator.tables import SCENARIOS
 
 FEWEST_PATIENTS = 2
@@ -29,15 +29,17 @@ class Story:
 
     scenario: str
     having: tuple[str, ...]
-    holds: Callable[[Person, Stay, float], bool] = lambda person, stay, now: True
+    holds: Callable[[SimulatedPatient, SimulatedStay, float], bool] = lambda person, stay, now: True
 
 
-def _never_on_metformin(person: Person, stay: Stay, now: float) -> bool:
+def _never_on_metformin(person: SimulatedPatient, stay: SimulatedStay, now: float) -> bool:
     ordered = any(order.drug.group == "metformin" for order in stay.drug_orders)
     return not ordered and "metformin" not in person.home_drugs
 
 
-def _on_metformin_in_kidney_failure(person: Person, stay: Stay, now: float) -> bool:
+def _on_metformin_in_kidney_failure(
+    person: SimulatedPatient, stay: SimulatedStay, now: float
+) -> bool:
     creatinines = (result.value for result in stay.results if result.measure == "creatinine")
     return person.egfr(stay.day, min(creatinines)) < 28 and any(
         order.drug.group == "metformin" and order.placed < now < order.stopped
@@ -65,7 +67,7 @@ def current_ward(now: datetime, patients: int, seed: int) -> Iterator[Resource]:
     )
 
 
-def inpatient(now: datetime, number: int, seed: int) -> History | InfantHistory:
+def inpatient(now: datetime, number: int, seed: int) -> SimulatedHistory | InfantHistory:
     """A whole history, placed on the calendar so that `now` falls within its last stay."""
     rng = Random(f"ward/{seed}/{number}")
     patient_id = f"demo-{number}"
@@ -74,24 +76,26 @@ def inpatient(now: datetime, number: int, seed: int) -> History | InfantHistory:
     return (_adult if number % INFANT_EVERY else _infant)(rng, patient_id, now)
 
 
-def _with_story(rng: Random, patient_id: str, now: datetime, story: Story) -> History:
+def _with_story(rng: Random, patient_id: str, now: datetime, story: Story) -> SimulatedHistory:
     scenario = SCENARIOS[story.scenario]
     while True:
         person = draw_person(rng, scenario, story.having)
         stay = draw_stays(rng, person, scenario)[0]
         for arrival in _arrivals(now, stay.admitted + SETTLED, stay.left):
             if story.holds(person, stay, Clock.starting(arrival, now).now):
-                return History(patient_id, person, [stay], arrival)
+                return SimulatedHistory(patient_id, person, [stay], arrival)
 
 
-def _adult(rng: Random, patient_id: str, now: datetime) -> History:
+def _adult(rng: Random, patient_id: str, now: datetime) -> SimulatedHistory:
     while True:
         scenario = draw_scenario(rng)
         person = draw_person(rng, scenario)
         stays = draw_stays(rng, person, scenario)
         last = stays[-1]
         if arrivals := _arrivals(now, last.admitted + SETTLED, last.left):
-            return History(patient_id, person, stays, rng.choice(arrivals) - timedelta(last.day))
+            return SimulatedHistory(
+                patient_id, person, stays, rng.choice(arrivals) - timedelta(last.day)
+            )
 
 
 def _infant(rng: Random, patient_id: str, now: datetime) -> InfantHistory:

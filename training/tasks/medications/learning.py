@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from app.tasks.medications.bags import Floats
 from training.dataset.cohort import Cohort, Timeline
-from training.modeling import Fitted, Schedule, fit, seeded
+from training.modeling import FitResult, Schedule, fit, seeded
 from training.options import Options
 from training.tasks.medications.feed import Feed, Piece
 from training.tasks.medications.survey import Survey
@@ -87,7 +87,7 @@ def learn(learner: Learner[Model, Piece], survey: Survey, options: Options) -> L
 
     def fitted(
         patients: Cohort, check: Callable[[Model], float] | None, schedule: Schedule, stage: str
-    ) -> tuple[Model, Fitted]:
+    ) -> tuple[Model, FitResult]:
         with seeded(options.seed):
             model = learner.build()
         return model, fit(

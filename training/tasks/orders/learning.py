@@ -11,7 +11,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
-from training.modeling import Fitted, Schedule, fit, seeded, torch_device
+from training.modeling import FitResult, Schedule, fit, seeded, torch_device
 from training.modeling.hardware import generator
 from training.options import Options
 from training.tasks.orders.examples import Example, patient_weights, targets
@@ -75,7 +75,7 @@ def by_patient(
 
 def fit_model(
     model: nn.Module, problem: Problem, part: int | None, pace: Pace, options: Options, name: str
-) -> Fitted:
+) -> FitResult:
     """Validates on `part` of the patients, if given. The loss reported is minus the precision."""
     fitting, held = (list(problem.rows), []) if part is None else problem.split(part, options.seed)
     chances = patient_weights(fitting) ** _BALANCE

@@ -10,7 +10,7 @@ from training.sources import fhir
 from training.sources.fhir import Resource
 from training.sources.simulator.catalogue import BASE
 from training.sources.simulator.charting import Charting, Clock, diagnosis
-from training.sources.simulator.facts import DAY, HOUR, Dose, DrugOrder
+from training.sources.simulator.facts import DAY, HOUR, SimulatedDose, SimulatedDrugOrder
 from training.sources.simulator.nicu.facts import Day, InfantStay
 from training.sources.simulator.nicu.notes import progress_note
 from training.sources.simulator.nicu.tables import UNIT
@@ -149,11 +149,11 @@ class InfantChart(Charting):
                     performedPeriod=self._clock.period(start, end),
                 )
 
-    def _drugs(self) -> Iterator[DrugOrder]:
+    def _drugs(self) -> Iterator[SimulatedDrugOrder]:
         caffeine = self._spells(lambda day: "caffeine" if day.caffeine else "")
         for key, start, end in (*caffeine, *self._spells(lambda day: day.drip)):
-            doses = [Dose(at, at + 10) for at in range(start + 30, end, DAY)]
-            yield DrugOrder(UNIT.drugs[key], start, end, doses=doses)
+            doses = [SimulatedDose(at, at + 10) for at in range(start + 30, end, DAY)]
+            yield SimulatedDrugOrder(UNIT.drugs[key], start, end, doses=doses)
 
     def _spells(self, support: Callable[[Day], str]) -> Iterator[tuple[str, int, int]]:
         """Each unbroken run of one support, with its start and end."""

@@ -13,8 +13,8 @@ from training.sources.simulator.nicu.facts import (
     Style,
 )
 from training.sources.simulator.nicu.infant import Infant
-from training.sources.simulator.nicu.tables import ILLNESSES, UNIT, Illness
-from training.sources.simulator.tables import Diagnosis
+from training.sources.simulator.nicu.tables import ILLNESSES, UNIT, InfantIllnessSpec
+from training.sources.simulator.tables import DiagnosisSpec
 
 LONGEST_STAY_DAYS = 140
 # Weeks: born before the first, an infant is given caffeine; it is stopped between the other two.
@@ -25,11 +25,13 @@ HOME_WITH_SUPPORT_WEEKS = 44
 
 def draw_stay(rng: Random) -> InfantStay:
     illnesses = list(ILLNESSES.values())
-    return Course(rng, rng.choices(illnesses, [each.weight for each in illnesses])[0]).run()
+    return InfantCourse(rng, rng.choices(illnesses, [each.weight for each in illnesses])[0]).run()
 
 
-class Course:
-    def __init__(self, rng: Random, illness: Illness) -> None:
+class InfantCourse:
+    """Simulates one infant's stay, from birth to its end."""
+
+    def __init__(self, rng: Random, illness: InfantIllnessSpec) -> None:
         birth = _draw_birth(rng, illness)
         self._rng = rng
         self._infant = Infant(rng, birth)
@@ -39,7 +41,7 @@ class Course:
         self._caffeine = birth.weeks < CAFFEINE_UNDER
         self._fall_ill(illness, self._stay.admitted)
         if code := UNIT.prematurity.get(weeks := int(birth.weeks)):
-            preterm = Diagnosis(code, f"Preterm newborn, {weeks} completed weeks")
+            preterm = DiagnosisSpec(code, f"Preterm newborn, {weeks} completed weeks")
             self._stay.diagnoses.append((preterm, self._stay.admitted))
 
     def run(self) -> InfantStay:
@@ -55,7 +57,7 @@ class Course:
         stay.days.append(replace(last, start=last.end, end=last.end + DAY, charted=NEVER))
         return stay
 
-    def _fall_ill(self, illness: Illness, at: int) -> None:
+    def _fall_ill(self, illness: InfantIllnessSpec, at: int) -> None:
         self._infant.fall_ill(illness)
         self._stay.diagnoses.append((illness.diagnosis, at))
 
@@ -112,7 +114,7 @@ class Course:
         )
 
 
-def _draw_birth(rng: Random, illness: Illness) -> Birth:
+def _draw_birth(rng: Random, illness: InfantIllnessSpec) -> Birth:
     least, commonest, most = illness.gestation
     weeks = rng.triangular(least, most, commonest)
     # Roughly the median: 650 g at 24 weeks, 1,750 at 32 and 3,500 at 40.
@@ -125,7 +127,7 @@ def _draw_birth(rng: Random, illness: Illness) -> Birth:
     )
 
 
-def _draw_style(rng: Random, birth: Birth, illness: Illness) -> Style:
+def _draw_style(rng: Random, birth: Birth, illness: InfantIllnessSpec) -> Style:
     if rng.random() < UNIT.in_notes:
         return "notes"
     # Single feeds would make a long stay's record very large.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from training.sources.simulator.facts import DAY, HOUR, NEVER
-from training.sources.simulator.tables import Diagnosis
+from training.sources.simulator.tables import DiagnosisSpec
 
 # The unit's day runs from 05:00, so that its totals are on the chart before morning rounds.
 DAY_STARTS = 5 * HOUR
@@ -58,6 +58,6 @@ class InfantStay:
     admitted: int
     left: int = NEVER
     disposition: str = ""
-    diagnoses: list[tuple[Diagnosis, int]] = field(default_factory=list)
+    diagnoses: list[tuple[DiagnosisSpec, int]] = field(default_factory=list)
     """Each with the time it was made. The first is the reason for admission."""
     days: list[Day] = field(default_factory=list)

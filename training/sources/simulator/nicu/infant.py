@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 
 from training.sources.simulator.nicu.facts import FEEDS_A_DAY, Birth
-from training.sources.simulator.nicu.tables import Illness
+from training.sources.simulator.nicu.tables import InfantIllnessSpec
 
 FULL_FEEDS_ML_PER_KG = 155
 FEED_STEP_ML_PER_KG = 28
@@ -16,7 +16,7 @@ DAYS_LOSING_WEIGHT = 4
 class Episode:
     """One illness, with the days of life that each of its spells lasts."""
 
-    illness: Illness
+    illness: InfantIllnessSpec
     fasting: range
     ventilator: range
     infusion: range
@@ -24,7 +24,7 @@ class Episode:
     half_by_mouth: float
 
     @classmethod
-    def draw(cls, rng: Random, illness: Illness, day: int, weeks: float) -> "Episode":
+    def draw(cls, rng: Random, illness: InfantIllnessSpec, day: int, weeks: float) -> "Episode":
         severity = rng.lognormvariate(0, 0.35)
         if illness.of_immaturity:
             severity *= 1.38 ** (29 - weeks)
@@ -82,7 +82,7 @@ class Infant:
     def feed_ml(self) -> int:
         return 0 if self._fasting() else round(self._ml_per_kg * self.grams / 1000 / FEEDS_A_DAY)
 
-    def fall_ill(self, illness: Illness) -> None:
+    def fall_ill(self, illness: InfantIllnessSpec) -> None:
         self.episodes.append(Episode.draw(self._rng, illness, self.day, self._birth.weeks))
 
     def feeds_by_mouth(self) -> int:

@@ -1,10 +1,10 @@
 """The tables in data/ that describe the unit. Each file explains its own fields."""
 
-from training.sources.simulator.tables import Diagnosis, Drug, Entry, load_table
+from training.sources.simulator.tables import DiagnosisSpec, DrugSpec, Spec, load_table
 
 
-class Illness(Entry, frozen=True):
-    diagnosis: Diagnosis
+class InfantIllnessSpec(Spec, frozen=True):
+    diagnosis: DiagnosisSpec
     feeding: float
     weight: float = 0
     gestation: tuple[float, float, float] = (37, 39, 41)
@@ -20,21 +20,21 @@ class Illness(Entry, frozen=True):
     leaves_daily: float = 0.55
 
 
-class Readiness(Entry, frozen=True):
+class Readiness(Spec, frozen=True):
     weight_kg: float
     days_feeding_by_mouth: int
     days_without_apnea: int
     days_off_caffeine: int
 
 
-class FlowsheetItem(Entry, frozen=True):
+class FlowsheetItem(Spec, frozen=True):
     name: str
     unit: str
     loinc: str = ""
     concept: str = ""
 
 
-class Unit(Entry, frozen=True):
+class NicuSpec(Spec, frozen=True):
     name: str
     service: str
     in_notes: float
@@ -44,9 +44,9 @@ class Unit(Entry, frozen=True):
     daily_transfer: float
     prematurity: dict[int, str]
     ready: Readiness
-    drugs: dict[str, Drug]
+    drugs: dict[str, DrugSpec]
     flowsheet: dict[str, FlowsheetItem]
 
 
-ILLNESSES = load_table("illnesses", dict[str, Illness], __package__)
-UNIT = load_table("unit", Unit, __package__)
+ILLNESSES = load_table("illnesses", dict[str, InfantIllnessSpec], __package__)
+UNIT = load_table("unit", NicuSpec, __package__)

@@ -1,7 +1,7 @@
 """Telling whether a patient was in a model's training data, without keeping who was.
 
-A mark is a digest of how one encounter began: the patient's id with the exact times and resource
-ids of the facts that came next. It cannot be worked out from an id, only from the record itself.
+A membership hash is a digest of how one encounter began: the patient's id, with the exact times and
+resource ids of the first facts. It can be worked out only from the record itself, not from an id.
 """
 
 import hashlib
@@ -11,17 +11,17 @@ from app.models import ModelBundle
 from app.timeline.events import Event, Kind
 from training.dataset.cohort import Cohort, Timeline
 
-MARKS = "training-marks.bin"
-_MARK_BYTES = 8
+HASHES_FILE = "training-marks.bin"
+_HASH_BYTES = 8
 _INSTANTS = 5
 # These are revised as a stay goes on, so two exports may differ in them.
 _UNSETTLED = {Kind.MEDICATION_STOP, Kind.PROCEDURE_END, Kind.ENCOUNTER_END, Kind.DEATH}
 
 
-def marks_of(timeline: Timeline) -> set[bytes]:
-    """Empty for a record too short to be hard to guess."""
+def membership_hashes(timeline: Timeline) -> set[bytes]:
+    """One hash for each encounter that has enough facts to be hard to guess."""
     return {
-        hashlib.sha256(repr((timeline.patient_id, opening)).encode()).digest()[:_MARK_BYTES]
+        hashlib.sha256(repr((timeline.patient_id, opening)).encode()).digest()[:_HASH_BYTES]
         for opening in _openings(timeline)
     }
 
@@ -43,18 +43,18 @@ def _is_settled(event: Event) -> bool:
     return event.kind not in _UNSETTLED and not event.scheduled and not event.vague
 
 
-def cohort_marks(cohort: Cohort) -> set[bytes]:
-    return {mark for timeline in cohort for mark in marks_of(timeline)}
+def cohort_hashes(cohort: Cohort) -> set[bytes]:
+    return {digest for timeline in cohort for digest in membership_hashes(timeline)}
 
 
-def pack(marks: set[bytes]) -> bytes:
-    return b"".join(sorted(marks))
+def pack_hashes(hashes: set[bytes]) -> bytes:
+    return b"".join(sorted(hashes))
 
 
-def trained_marks(bundle: ModelBundle, task: str) -> set[bytes] | None:
-    """None when the bundle does not say whom the task was trained on."""
-    name = f"{task}/{MARKS}"
+def trained_hashes(bundle: ModelBundle, task: str) -> set[bytes] | None:
+    """The hashes of the patients whom `task` was trained on; None if the bundle has none."""
+    name = f"{task}/{HASHES_FILE}"
     if name not in bundle.manifest.checksums:
         return None
     packed = bundle.read(name)
-    return {packed[at : at + _MARK_BYTES] for at in range(0, len(packed), _MARK_BYTES)}
+    return {packed[at : at + _HASH_BYTES] for at in range(0, len(packed), _HASH_BYTES)}
