@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 
 from app.errors import InvalidInput
 from app.fingerprint import ENCODING, code_fingerprint
+from app.model_card import CARD, SITE_ANSWERS, answers_template, model_card
 from app.models import ModelBundle, checksum
-from app.models.card import CARD, SITE_ANSWERS, answers_template, model_card
 from app.models.manifest import MANIFEST, InputProfile, Manifest, TrainedTask
 from app.progress import console
 from app.site.profile import DataOrigin, SiteProfile

@@ -1,6 +1,6 @@
 """What a route is handed: the service, on behalf of an admitted caller."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
@@ -11,10 +11,9 @@ from app.api.auth import Authenticator, Caller
 from app.api.parameters import PatientQuery, as_of
 from app.cds.calls import Hooks
 from app.serving.drafts import take_drafts
-from app.serving.engine import A, Options, T, TaskMethod
+from app.serving.engine import A, Options, Scorer
 from app.serving.requests import AuditedResponse, PredictionRequest, to_json
 from app.serving.service import Service
-from app.tasks.task import PatientView
 from app.timeline.as_of import AsOf
 
 
@@ -40,8 +39,7 @@ class RequestContext:
 
     async def ask(
         self,
-        task: type[T],
-        method: Callable[[T, Sequence[PatientView], Sequence[Options]], list[A]],
+        scorer: Scorer[Options, A],
         patient: PatientQuery,
         options: Options,
     ) -> AuditedResponse[A]:
@@ -53,7 +51,7 @@ class RequestContext:
             action=self.action,
             patient_id=patient.patient_id,
             as_of=as_of(patient.at),
-            scorer=TaskMethod(task, method),
+            scorer=scorer,
             options=options,
             drafts=drafts,
         )

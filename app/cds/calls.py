@@ -15,6 +15,7 @@ from app.cds.prefetch import NOT_SUPPLIED, MissingPrefetch, Prefetched, read_pre
 from app.cds.queries import QUERY_FOR_TYPE
 from app.cds.requests import HookRequest
 from app.cds.responses import Cards
+from app.cds.safety_cards import safety_advice
 from app.cds.suggestions import SuggestionWriter
 from app.errors import MissingData, NotFound
 from app.fhir.decoding import Json
@@ -23,13 +24,15 @@ from app.fhir.envelopes import RawEntry
 from app.fhir.parsing import UNNAMED_DRAFT
 from app.serving.drafts import hides_a_drug, take_drafts
 from app.serving.engine import Engine
-from app.serving.requests import PredictionRequest, to_json
+from app.serving.requests import CardsAnswer, PredictionRequest, to_json
 from app.serving.service import Service
 from app.state.overlay import owners_among
 from app.storage import identity
+from app.storage.audit import AuditRow
 from app.storage.cards import ServedCard, overridden_facts
 from app.storage.reads import Snapshot
-from app.tasks.task import Answer, PatientView
+from app.tasks.advice import Advice
+from app.tasks.task import Answer, PatientView, TaskAdvice
 from app.timeline.as_of import AsOf
 
 _UNREAD_DRAFT = MissingPrefetch(
@@ -40,7 +43,6 @@ _UNREAD_DRAFT = MissingPrefetch(
 @dataclass
 class _Call:
     request: HookRequest
-    only_task: str | None
     prefetched: Prefetched
     drafts: list[Entry]
     drafts_as_sent: dict[str, Json]
@@ -51,14 +53,26 @@ class _Call:
 
 
 @dataclass(kw_only=True)
-class HookAnswer(Answer):
+class HookAnswer(CardsAnswer):
+    """What a hook call leaves in the audit log."""
+
+    hook: str
     hook_instance: str
     cards: list[WrittenCard]
     answers: list[Answer]
     """The rankings and forecasts that were worked out, whether or not they led to a card."""
 
+    def served_cards(self, call: AuditRow) -> list[ServedCard]:
+        served = (time.time(), self.prediction_id, self.hook, self.patient_id, call.user_id or "")
+        return [
+            ServedCard(w.card.uuid, *served, w.kind, w.facts, to_json(w.suggested).decode())
+            for w in self.cards
+        ]
+
 
 class Hooks:
+    """Answers CDS Hooks calls from the store, the prefetch and the EHR's FHIR server."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
         self._fhir = Outbound(service.settings.fhir_servers)
@@ -68,7 +82,7 @@ class Hooks:
     ) -> Cards:
         service, engine = self._service, self._service.engine
         pool = service.readers if request.prefetch else service.checks
-        call = await pool.run(partial(self._gather, request, only_task, engine))
+        call = await pool.run(partial(self._gather, request, engine))
         await self._fill_gaps(call)
         # No cards would read as "nothing found" to someone who is trying the service out.
         silent = engine.site.profile.cards.silent and not request.from_console
@@ -77,13 +91,12 @@ class Hooks:
             action=f"predict/{only_task}" if only_task else f"cds-services/{request.hook}",
             patient_id=request.patient_id,
             as_of=AsOf(time.time(), request.at),
-            scorer=_write_cards,
+            scorer=_HookScorer(only_task),
             options=call,
             drafts=call.drafts,
             supplied=call.prefetched.parsed.entries,
             user_id=request.context.user_id,
             shown=not silent,
-            cards_of=None if silent else partial(_served_cards, request),
         )
         try:
             written = (await service.ask(prediction, engine)).answer.cards
@@ -98,12 +111,12 @@ class Hooks:
     async def close(self) -> None:
         await self._fhir.close()
 
-    def _gather(self, request: HookRequest, only_task: str | None, engine: Engine) -> _Call:
+    def _gather(self, request: HookRequest, engine: Engine) -> _Call:
         raw_entries = list(request.draft_entries())
         drafts = take_drafts(raw_entries, engine.site)
         sent = {p.position: p.json for p in raw_entries if isinstance(p, RawEntry) and p.json}
         as_sent = {e.key: sent[e.position] for e in drafts if UNNAMED_DRAFT not in e.key}
-        call = _Call(request, only_task, read_prefetch(request, engine.site), drafts, as_sent)
+        call = _Call(request, read_prefetch(request, engine.site), drafts, as_sent)
         if any(map(hides_a_drug, raw_entries)):
             call.gaps.append(_UNREAD_DRAFT)
         with self._service.database.connect() as connection:
@@ -138,19 +151,31 @@ class Hooks:
         return f"The patient is in neither the store nor the prefetch, and {rest}"
 
 
-def _write_cards(
-    engine: Engine, patients: Sequence[PatientView], calls: Sequence[_Call]
-) -> list[HookAnswer]:
-    return [_cards_for(engine, *pair) for pair in zip(patients, calls, strict=True)]
+@dataclass(frozen=True)
+class _HookScorer:
+    """Writes the cards for a batch of calls. With `only_task`, that task alone is asked."""
+
+    only_task: str | None
+
+    def __call__(
+        self, engine: Engine, patients: Sequence[PatientView], calls: Sequence[_Call]
+    ) -> list[HookAnswer]:
+        advised = engine.advise(patients, [call.request.occasion for call in calls], self.only_task)
+        return [self._answer(engine, *each) for each in zip(patients, calls, advised, strict=True)]
+
+    def _answer(
+        self, engine: Engine, patient: PatientView, call: _Call, given: TaskAdvice
+    ) -> HookAnswer:
+        advice = [cards.gap_advice(call.gaps)] if call.gaps else []
+        if self.only_task is None:
+            advice += safety_advice(engine.safety, patient.safety, call.request.occasion)
+        return _cards_for(engine, patient, call, [*advice, *given.advice], list(given.answers))
 
 
-def _cards_for(engine: Engine, patient: PatientView, call: _Call) -> HookAnswer:
+def _cards_for(
+    engine: Engine, patient: PatientView, call: _Call, advice: list[Advice], answers: list[Answer]
+) -> HookAnswer:
     request, site, stamp = call.request, engine.site, engine.bundle.stamp()
-    advice = [cards.gap_advice(call.gaps)] if call.gaps else []
-    answers: list[Answer] = []
-    for task in engine.tasks:
-        if call.only_task in (None, task.name):
-            advice += task.advise(patient, request.occasion, answers.append)
     wanted = [
         each
         for each in advice
@@ -163,16 +188,9 @@ def _cards_for(engine: Engine, patient: PatientView, call: _Call) -> HookAnswer:
     )
     written = [cards.write(each, footer, stamp, writer) for each in cards.choose(wanted)]
     return HookAnswer(
-        model=stamp, hook_instance=request.hook_instance, cards=written, answers=answers
+        model=stamp,
+        hook=request.hook.value,
+        hook_instance=request.hook_instance,
+        cards=written,
+        answers=answers,
     )
-
-
-def _served_cards(request: HookRequest, answer: HookAnswer) -> list[ServedCard]:
-    call = (time.time(), answer.prediction_id, request.hook.value, answer.patient_id)
-    return [
-        ServedCard(
-            written.card.uuid, *call, request.context.user_id, written.kind, written.facts,
-            to_json(written.suggested).decode(),
-        )
-        for written in answer.cards
-    ]  # fmt: skip

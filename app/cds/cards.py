@@ -10,7 +10,7 @@ from app.cds.responses import Card, Source, Suggestion
 from app.cds.suggestions import SuggestionWriter
 from app.fhir.references import digest
 from app.models import ModelStamp
-from app.safety.scope import SEVERITIES
+from app.safety.findings import SEVERITIES
 from app.serving.requests import new_id
 from app.tasks.advice import Advice, Passage
 from app.tasks.task import PatientView

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from app.fhir.elements import Element
-from app.safety.scope import Severity
+from app.safety.findings import Severity
 from app.tasks.advice import Hook
 from app.timeline.coding import Coding
 

@@ -11,8 +11,8 @@ import msgspec
 
 from app.errors import InvalidInput
 from app.models import ModelStamp
-from app.safety import Flag
-from app.safety.scope import SEVERITIES, Severity
+from app.safety.findings import SEVERITIES, Severity
+from app.safety.report import Flag, NotChecked
 from app.serving.engine import Engine
 from app.serving.inpatients import inpatients
 from app.serving.requests import new_id
@@ -22,8 +22,6 @@ from app.tasks.discharge import DischargeTask, RiskOptions
 from app.tasks.discharge.answers import DischargeOrder
 from app.tasks.discharge.counts import ExpectedCount, expected_count
 from app.tasks.discharge.population import Population
-from app.tasks.renal import RenalTask
-from app.tasks.renal.answers import NotChecked
 from app.timeline.as_of import AsOf
 from app.timeline.clock import to_datetime, to_datetime_if_dated
 
@@ -134,17 +132,20 @@ def _take_census(database: Database, engine: Engine, as_of: AsOf, query: CensusQ
 
 
 def _score(database: Database, engine: Engine, as_of: AsOf) -> Iterator[CensusPatient]:
-    discharge, renal = engine.task(DischargeTask), engine.task(RenalTask)
+    discharge, safety = engine.task(DischargeTask), engine.safety
     for patients in inpatients(database, engine, as_of):
         risks = discharge.risk(patients, [RiskOptions(explain=False)] * len(patients))
         for patient, risk in zip(patients, risks, strict=True):
             stay = patient.safety_chart.stay
             assert stay is not None
+            ruled = [o for o in patient.safety.active_orders if safety.renal.about(o.code)]
+            verdicts = safety.review(ruled, patient.safety)
             yield CensusPatient(
                 patient.patient_id, stay.unit or NO_UNIT, to_datetime_if_dated(stay.admitted_at),
                 risk.model, risk.population, risk.within_days, risk.expected_date,
                 risk.unavailable, risk.missing, risk.discharge_order,
-                *renal.active_findings(patient),
+                [Flag.of(flag) for verdict in verdicts for flag in verdict.flags],
+                [NotChecked.of(verdict) for verdict in verdicts if verdict.gaps],
             )  # fmt: skip
 
 

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from app.safety.scope import SEVERITIES, Contraindication, DrugMatcher, Severity
-from app.safety.sheets import lines_of
-from app.site.fields import SiteFile
-from app.terminology.drugs import Lexicon
+from app.safety.check import SafetyContext, findings_against
+from app.safety.findings import SEVERITIES, CheckResult, Severity
+from app.safety.matching import Contraindication, DrugMatcher
+from app.safety.tables import built_in, lines_of
+from app.site import Site
+from app.terminology.drugs import Drug
 from app.timeline.chart import Chart
-from app.timeline.events import AllergyMatch
+from app.timeline.events import AllergyMatch, Event
 
 _NAMES_A_DRUG = (AllergyMatch.INGREDIENT, AllergyMatch.CLASS)
 
@@ -16,14 +18,19 @@ _NAMES_A_DRUG = (AllergyMatch.INGREDIENT, AllergyMatch.CLASS)
 @dataclass(frozen=True)
 class _CrossReaction:
     allergens: frozenset[str]
-    scope: DrugMatcher
+    drugs: DrugMatcher
     severity: Severity
     note: str
 
 
-class Allergies:
-    def __init__(self, table: SiteFile, lexicon: Lexicon) -> None:
-        self._lexicon = lexicon
+class AllergyCheck:
+    """Holds a drug against the patient's allergies, and against what cross-reacts with them."""
+
+    name, kinds = "allergy", ("allergy",)
+
+    def __init__(self, site: Site) -> None:
+        self._lexicon = lexicon = site.lexicon
+        table = site.profile.safety.cross_reactivity or built_in("cross_reactivity.csv")
         self._cross_reactions = [
             _CrossReaction(
                 line.drugs("allergy to", lexicon),
@@ -33,21 +40,24 @@ class Allergies:
             )
             for line in lines_of(table, ["allergy to", "also avoid", "severity", "note"])
         ]
-        self._bars_of = lru_cache(4096)(self._work_out)
+        self._ruled_out_of = lru_cache(4096)(self._work_out)
 
-    def bars(self, chart: Chart) -> list[Contraindication]:
+    def check(self, order: Event, drug: Drug, context: SafetyContext) -> CheckResult:
+        return CheckResult(findings_against(order, drug, context.derived(self.contraindications)))
+
+    def contraindications(self, context: SafetyContext) -> list[Contraindication]:
         return [
-            bar
-            for code, allergy in sorted(chart.allergies.items())
+            contraindication
+            for code, allergy in sorted(context.chart.allergies.items())
             if allergy.category in _NAMES_A_DRUG
-            for bar in self._bars_of(code)
+            for contraindication in self._ruled_out_of(code)
         ]
 
     def _work_out(self, allergen: str) -> list[Contraindication]:
         # Any route counts: a heparin flush or an eye drop can still cause a reaction.
         meanings = self._lexicon.meanings_of(allergen)
         reason = f"Allergy to {allergen}"
-        bars = [
+        ruled_out = [
             Contraindication(
                 DrugMatcher(meanings, systemic_only=False), "allergy", reason, "critical"
             )
@@ -56,8 +66,8 @@ class Allergies:
         for cross in self._cross_reactions:
             if not cross.allergens.isdisjoint(families):
                 why = f"{reason}: {cross.note or 'it may cross-react'}"
-                bars.append(Contraindication(cross.scope, "allergy", why, cross.severity))
-        return bars
+                ruled_out.append(Contraindication(cross.drugs, "allergy", why, cross.severity))
+        return ruled_out
 
 
 def unmapped_allergies(chart: Chart) -> list[str]:

@@ -1,19 +1,18 @@
 """Guards: a result, a diagnosis or another drug that speaks against a drug."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from app.safety.comparisons import Comparison, comparison_in
+from app.safety.check import SafetyContext, findings_against
+from app.safety.findings import SEVERITIES, CheckResult
 from app.safety.kidney import Kidney
+from app.safety.matching import Contraindication, DrugMatcher
 from app.safety.results import possibly_latest
-from app.safety.scope import SEVERITIES, Contraindication, DrugMatcher
-from app.safety.sheets import Line, lines_of
-from app.site.fields import SiteFile
+from app.safety.tables import Comparison, TableRow, built_in, comparison_in, lines_of
+from app.site import Site
 from app.terminology.codes import concept_unit
-from app.terminology.drugs import Lexicon
-from app.timeline.chart import Chart
+from app.terminology.drugs import Drug
 from app.timeline.clock import DAY
 from app.timeline.events import Event, Kind
 
@@ -22,7 +21,7 @@ _COLUMNS = ["drug", "except", "finding", "within days", "taking", "severity", "r
 
 @dataclass(frozen=True)
 class _FindingGuard:
-    bar: Contraindication
+    contraindication: Contraindication
     comparison: Comparison | None
     """None when the finding counts by being on record, as a diagnosis does."""
     within: float
@@ -33,7 +32,9 @@ class _FindingGuard:
         since = time - self.within
         if self.comparison is None:
             diagnoses = (finding for finding in findings if finding.kind is not Kind.RESULT)
-            return self.bar if any(d.clinical_time >= since for d in diagnoses) else None
+            return (
+                self.contraindication if any(d.clinical_time >= since for d in diagnoses) else None
+            )
         for result in latest:
             value, bound = result.value or 0.0, result.comparator
             if self.comparison.holds(value, bound) and result.clinical_time >= since:
@@ -48,66 +49,82 @@ class _FindingGuard:
         return self._because(str(egfr)) if self.comparison.holds(egfr.value, egfr.bound) else None
 
     def _because(self, value: str) -> Contraindication:
-        return replace(self.bar, reason=f"{self.bar.reason} ({value})")
+        return replace(self.contraindication, reason=f"{self.contraindication.reason} ({value})")
 
 
-class Guards:
-    def __init__(self, table: SiteFile, lexicon: Lexicon) -> None:
-        self._lexicon = lexicon
+class GuardCheck:
+    """Holds a drug against the patient's results, diagnoses and other drugs."""
+
+    name, kinds = "guards", ("guard",)
+
+    def __init__(self, site: Site) -> None:
+        self._lexicon = lexicon = site.lexicon
+        table = site.profile.safety.guards or built_in("guards.csv")
         self._on_findings: dict[str, list[_FindingGuard]] = {}
         self._on_drugs: list[tuple[DrugMatcher, Contraindication]] = []
         for line in lines_of(table, _COLUMNS):
-            scope = DrugMatcher(
+            drugs = DrugMatcher(
                 line.drugs("drug", lexicon), line.drugs("except", lexicon, optional=True)
             )
             severity = line.choice("severity", SEVERITIES)
-            bar = Contraindication(
-                scope, "guard", line.required("reason"), severity, line["source"]
+            contraindication = Contraindication(
+                drugs, "guard", line.required("reason"), severity, line["source"]
             )
             if bool(line["finding"]) == bool(line["taking"]):
                 raise line.fault("finding", "fill in either this column or 'taking'")
             if line["finding"]:
-                concept, guard = _finding_guard(line, bar)
+                concept, guard = _finding_guard(line, contraindication)
                 self._on_findings.setdefault(concept, []).append(guard)
             else:
-                self._on_drugs.append((DrugMatcher(line.drugs("taking", lexicon)), bar))
+                self._on_drugs.append(
+                    (DrugMatcher(line.drugs("taking", lexicon)), contraindication)
+                )
         self._on_kidney = self._on_findings.pop("egfr", [])
         self._raised_by_drug = lru_cache(8192)(self._work_out)
 
-    def bars(
-        self, chart: Chart, time: float, kidney: Kidney, drug_codes: Iterable[str]
-    ) -> list[Contraindication]:
-        bars: list[Contraindication] = []
+    def check(self, order: Event, drug: Drug, context: SafetyContext) -> CheckResult:
+        return CheckResult(findings_against(order, drug, context.derived(self.contraindications)))
+
+    def contraindications(self, context: SafetyContext) -> list[Contraindication]:
+        chart, time, kidney = context.chart, context.time, context.kidney
+        drug_codes = [order.code for order in context.orders]
+        ruled_out: list[Contraindication] = []
         for concept, guards in self._on_findings.items():
             if findings := chart.findings.get(concept):
                 latest = possibly_latest([f for f in findings if f.value is not None])
-                bars += filter(None, [guard.raised_by(findings, latest, time) for guard in guards])
-        bars += filter(None, [guard.raised_by_kidney(kidney, time) for guard in self._on_kidney])
+                ruled_out += filter(
+                    None, [guard.raised_by(findings, latest, time) for guard in guards]
+                )
+        ruled_out += filter(
+            None, [guard.raised_by_kidney(kidney, time) for guard in self._on_kidney]
+        )
         for code in sorted(filter(self._raised_by_drug, drug_codes)):
-            bars += self._raised_by_drug(code)
-        return bars
+            ruled_out += self._raised_by_drug(code)
+        return ruled_out
 
     def _work_out(self, code: str) -> list[Contraindication]:
         drug = self._lexicon.describe(code)
         return [
             replace(
-                bar,
+                contraindication,
                 # Another order of the same drug changes its dose; it is not a second drug.
-                scope=bar.scope._replace(spared=drug.ingredients),
-                reason=f"{bar.reason} ({' / '.join(drug.ingredients)})",
+                drugs=contraindication.drugs._replace(spared=drug.ingredients),
+                reason=f"{contraindication.reason} ({' / '.join(drug.ingredients)})",
             )
-            for taking, bar in self._on_drugs
+            for taking, contraindication in self._on_drugs
             if taking.covers(drug)
         ]
 
 
-def _finding_guard(line: Line, bar: Contraindication) -> tuple[str, _FindingGuard]:
+def _finding_guard(line: TableRow, contraindication: Contraindication) -> tuple[str, _FindingGuard]:
     comparison = comparison_in(line, "finding", line["finding"])
     concept = line.concept("finding", comparison.subject if comparison else line["finding"])
     if comparison is None and concept_unit(concept):
         raise line.fault("finding", "a measurement needs a limit, as in 'potassium > 5'")
     if comparison is None:
         # A diagnosis rules a drug out as an allergy does: even a flush can renew heparin's harm.
-        bar = replace(bar, scope=bar.scope._replace(systemic_only=False))
+        contraindication = replace(
+            contraindication, drugs=contraindication.drugs._replace(systemic_only=False)
+        )
     within = line.number("within days") * DAY if line["within days"] else math.inf
-    return concept, _FindingGuard(bar, comparison, within)
+    return concept, _FindingGuard(contraindication, comparison, within)

@@ -4,37 +4,34 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from app.safety.allergies import allergy_caveats
+from app.safety.check import SafetyContext
 from app.safety.gaps import Gap
-from app.safety.kidney import Kidney
-from app.safety.scope import Contraindication, DrugIndex
+from app.safety.matching import Contraindication, DrugIndex
 from app.terminology.drugs import Drug, Lexicon
-from app.timeline.chart import Chart
 
 # Below this, a light patient's clearance can be in a band that the eGFR is not.
 _REDUCED_EGFR = 60
 
 
 class Screen:
+    """Says which drugs must be withheld from one patient's suggestions, and why."""
+
     def __init__(
-        self,
-        chart: Chart,
-        kidney: Kidney,
-        bars: list[Contraindication],
-        drug_codes: Sequence[str],
-        lexicon: Lexicon,
+        self, context: SafetyContext, ruled_out: Sequence[Contraindication], lexicon: Lexicon
     ) -> None:
-        self._chart = chart
-        self._kidney = kidney
-        self._bars = sorted(bars, key=lambda bar: -bar.rank)
-        self._drug_codes = drug_codes
+        self._chart, self._kidney = context.chart, context.kidney
+        self._ruled_out = sorted(ruled_out, key=lambda contraindication: -contraindication.rank)
+        self._drug_codes = {order.code for order in context.orders}
         self._lexicon = lexicon
 
     def withheld(self, index: DrugIndex) -> dict[str, str]:
         """The reason for each drug code of the index that must not be suggested."""
         reasons: dict[str, str] = {}
         # Written last, the first of the gravest reasons stands.
-        for bar in reversed(self._bars):
-            reasons.update(dict.fromkeys(index.codes_in(bar.scope), bar.reason))
+        for contraindication in reversed(self._ruled_out):
+            reasons.update(
+                dict.fromkeys(index.codes_in(contraindication.drugs), contraindication.reason)
+            )
         return reasons
 
     def worth_suggesting(self, drug: Drug) -> bool:

@@ -127,12 +127,7 @@ class Batcher:
             _score(jobs)
         served = [(job, job.result) for job in ready if isinstance(job.result, AuditedResponse)]
         try:
-            cards = [
-                card
-                for job, result in served
-                if job.request.cards_of
-                for card in job.request.cards_of(result.answer)
-            ]
+            cards = [card for _, result in served for card in result.cards]
             audit.record(self._database, [result.audit for _, result in served], cards)
         except Exception as error:
             for job, _ in served:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar, cast
+from typing import Generic, TypeVar
 
 from app.errors import InvalidInput, WardcastError
 from app.fhir.references import digest
@@ -19,7 +19,7 @@ from app.storage.database import Database
 from app.storage.namespaces import register_namespace
 from app.tasks.advice import Hook
 from app.tasks.registry import TASKS
-from app.tasks.task import Answer, PatientView, Task
+from app.tasks.task import Answer, PatientView, Task, TaskAdvice
 from app.timeline.as_of import AsOf
 from app.timeline.clock import ALWAYS, DAY, HOUR, UNDATED, YEAR
 from app.timeline.events import Event, Kind, Setting
@@ -30,6 +30,8 @@ Options = TypeVar("Options")
 
 
 class Engine:
+    """A model bundle with its site profile, safety checks, tasks and patients' state."""
+
     def __init__(
         self,
         bundle: ModelBundle,
@@ -42,6 +44,7 @@ class Engine:
         self.safety = Safety(site)
         try:
             self.tasks = [task(bundle, site, self.safety) for task in TASKS]
+            self._check_cards_off()
             self._try_out()
         except WardcastError:
             raise
@@ -54,7 +57,26 @@ class Engine:
         self.states = StateStore(database, cache, namespace, site, self.tasks)
 
     def task(self, kind: type[T]) -> T:
-        return cast(T, self.tasks[TASKS.index(kind)])
+        return next(task for task in self.tasks if isinstance(task, kind))
+
+    def advise(
+        self, patients: Sequence[PatientView], hooks: Sequence[Hook], only_task: str | None = None
+    ) -> list[TaskAdvice]:
+        """Every task's advice on a batch of hook calls, with one run of each graph."""
+        given = [t.advise(patients, hooks) for t in self.tasks if only_task in (None, t.name)]
+        return [
+            TaskAdvice(
+                [advice for each in by_task for advice in each.advice],
+                [answer for each in by_task for answer in each.answers],
+            )
+            for by_task in zip(*given, strict=True)
+        ]
+
+    def _check_cards_off(self) -> None:
+        kinds = {*self.safety.kinds, *(kind for task in self.tasks for kind in task.cards)}
+        if unknown := set(self.site.profile.cards.off) - kinds:
+            listed = ", ".join(sorted(kinds))
+            raise InvalidInput(f"cards.off: '{min(unknown)}' is not one of {listed}")
 
     def _try_out(self) -> None:
         """Runs every task for a made-up adult and a made-up newborn."""
@@ -69,9 +91,8 @@ class Engine:
             ]
             state = CurrentState(0, fold(EncodedState(), events, self.tasks), UNDATED, None)
             patient = view_of("trial", state, AsOf(now), ())
-            for task in self.tasks:
-                for hook in Hook:
-                    task.advise(patient, hook)
+            self.safety.review_active(patient.safety)
+            self.advise([patient] * len(Hook), list(Hook))
 
 
 Scorer = Callable[[Engine, Sequence[PatientView], Sequence[Options]], list[A]]

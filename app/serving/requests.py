@@ -1,6 +1,7 @@
-"""A question about one patient, and its audited answer."""
+"""A request about one patient, and its audited answer."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic
 from uuid import uuid4
@@ -12,7 +13,7 @@ from app.fhir.entries import Entry
 from app.serving.engine import A, Options, Scorer
 from app.storage.audit import AuditRow
 from app.storage.cards import ServedCard
-from app.tasks.task import PatientView
+from app.tasks.task import Answer, PatientView
 from app.timeline.as_of import AsOf
 from app.timeline.clock import to_datetime
 
@@ -32,6 +33,8 @@ def new_id() -> str:
 
 @dataclass(slots=True, kw_only=True)
 class PredictionRequest(Generic[Options, A]):
+    """One caller's request about one patient. Requests with equal scorers share a batch."""
+
     caller: str
     action: str
     patient_id: str
@@ -40,17 +43,26 @@ class PredictionRequest(Generic[Options, A]):
     options: Options
     drafts: Sequence[Entry] = ()
     supplied: Sequence[Entry] = ()
-    """Prefetched resources, which count for this question alone."""
+    """Prefetched resources, which count for this request alone."""
     user_id: str | None = None
     shown: bool = True
-    cards_of: Callable[[A], Sequence[ServedCard]] | None = None
+
+
+class CardsAnswer(Answer, ABC):
+    """An answer that shows cards. They are stored with its audit row, to await feedback."""
+
+    @abstractmethod
+    def served_cards(self, call: AuditRow) -> list[ServedCard]: ...
 
 
 @dataclass(slots=True)
 class AuditedResponse(Generic[A]):
+    """An answer, with the rows that are committed before it is sent."""
+
     answer: A
     json: bytes
     audit: AuditRow
+    cards: Sequence[ServedCard]
 
 
 def serve(
@@ -66,4 +78,5 @@ def serve(
         as_of.now, request.caller, answer.model.version, answer.prediction_id, request.action,
         request.patient_id, request.user_id, as_of.at, request.shown, drafts, json.decode(),
     )  # fmt: skip
-    return AuditedResponse(answer, json, row)
+    cards = answer.served_cards(row) if request.shown and isinstance(answer, CardsAnswer) else ()
+    return AuditedResponse(answer, json, row, cards)

@@ -6,11 +6,10 @@ All text here is plain: it is escaped and shortened when the card is written.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any
 
 from app.models import ModelStamp
-from app.safety.scope import Severity
-from app.site.cards import CardKind
+from app.safety.findings import Severity
 from app.terminology.drugs import Drug
 
 
@@ -67,7 +66,9 @@ class Passage:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Advice:
-    kind: CardKind | Literal["unchecked"]
+    """The content of one card."""
+
+    kind: str
     """A site can switch any kind off, except the card that says what could not be checked."""
     summary: str
     severity: Severity = "info"

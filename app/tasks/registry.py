@@ -4,6 +4,11 @@ from app.tasks.discharge import DischargeTask
 from app.tasks.medications import MedicationsTask
 from app.tasks.orders import OrdersTask
 from app.tasks.renal import RenalTask
-from app.tasks.task import Task
+from app.tasks.task import ModelSpec, Task
 
-TASKS: tuple[type[Task], ...] = (MedicationsTask, OrdersTask, RenalTask, DischargeTask)
+TASKS: list[type[Task]] = [MedicationsTask, OrdersTask, RenalTask, DischargeTask]
+
+
+def model_specs() -> dict[str, ModelSpec]:
+    """Every task's models, by name."""
+    return {spec.name: spec for task in TASKS for spec in task.models}

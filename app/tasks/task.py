@@ -1,12 +1,12 @@
 """What a prediction task is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from app.models import ModelBundle, ModelStamp
-from app.safety import Safety
+from app.safety import Safety, SafetyContext
 from app.site import Site
 from app.tasks.advice import Advice, Hook
 from app.timeline.chart import Chart
@@ -16,20 +16,25 @@ from app.timeline.replay import Observer
 
 @dataclass(frozen=True, slots=True)
 class PatientView:
-    """One patient at one moment. It may be shared between requests, so nothing changes it."""
+    """One patient at one moment. This is all that a task is given about them."""
 
     patient_id: str
     time: float
     """Never earlier than the last event taken in."""
     chart: Chart
-    """What was known before `time`. Models read only this, and their memory."""
+    """What was known before `time`. Models read only this, and their encoder state."""
     safety_chart: Chart
     """For safety checks: without `at`, it also has the facts that are stamped later or undated."""
     encoder_state: Mapping[str, bytes]
     """What each task's encoder saved, by task name."""
     drafts: Sequence[Event] = ()
-    """Unsigned orders on the screen. They are in neither the charts nor the memory."""
+    """Unsigned orders on the screen. They are in neither the charts nor the encoder state."""
     stay_abandoned: bool = False
+    safety: SafetyContext = field(init=False, compare=False, repr=False)
+    """What the safety checks work out about the patient, shared by all of one call."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "safety", SafetyContext(self.safety_chart, self.time, self.drafts))
 
     @property
     def why_not_in_hospital(self) -> str | None:
@@ -47,7 +52,7 @@ class PatientView:
 
 @dataclass(kw_only=True)
 class Answer:
-    """The service fills in the first three fields."""
+    """What every answer about a patient holds. The service fills in the first three fields."""
 
     patient_id: str = field(init=False)
     at: datetime = field(init=False)
@@ -64,32 +69,63 @@ class WithheldDrug:
     reason: str
 
 
-Keep = Callable[[Answer], None]
-"""Puts an answer in the audit log, card or no card, for the monitor to judge."""
-
-
-def discard(answer: Answer) -> None:
-    pass
-
-
 class Encoder(Observer, Protocol):
-    """Folds events into a task's memory of one patient.
+    """Folds events into a task's state for one patient.
 
-    The memory must be bounded, and must not depend on where the folding was saved and resumed.
+    The state must be bounded, and must not depend on where the folding was saved and resumed.
     """
 
     def save(self) -> bytes: ...
 
 
-class Task(Protocol):
-    """One folder of `app.tasks`. It is built for every bundle, also one that lacks its model."""
+@dataclass(frozen=True)
+class ModelSpec:
+    """How one of a task's models is described in the model card and the reports."""
 
     name: str
+    """Its folder in a bundle, and what `--tasks` calls it."""
+    output: str
+    """What it gives, as a phrase."""
+    headline_metrics: tuple[str, ...]
+    """The figures to show first, of those that its trainer measures."""
+
+
+class TaskAdvice(NamedTuple):
+    """What one task has for one hook call."""
+
+    advice: Sequence[Advice] = ()
+    """Each becomes a card."""
+    answers: Sequence[Answer] = ()
+    """These are audited, card or no card, for the monitor to judge."""
+
+
+class Task(Protocol):
+    """A prediction task: it keeps state for each patient, scores it, and advises on hook calls.
+
+    It is built for every bundle, also one that lacks its model.
+    """
+
+    name: str
+    cards: list[str]
+    """The kinds of card that it shows."""
+    models: list[ModelSpec]
 
     def __init__(self, bundle: ModelBundle, site: Site, safety: Safety) -> None: ...
 
     def encoder(self, saved: bytes | None) -> Encoder | None:
         """Resumes from `saved`, or starts empty. None when the task has nothing to remember."""
 
-    def advise(self, patient: PatientView, hook: Hook, keep: Keep = discard) -> list[Advice]:
-        """What is worth a card at this hook, if anything."""
+    def advise(self, patients: Sequence[PatientView], hooks: Sequence[Hook]) -> list[TaskAdvice]:
+        """For a batch of calls, each with its patient and its hook."""
+
+
+def at_hooks(
+    wanted: Collection[Hook],
+    patients: Sequence[PatientView],
+    hooks: Sequence[Hook],
+    advise: Callable[[Sequence[PatientView]], list[TaskAdvice]],
+) -> list[TaskAdvice]:
+    """Runs `advise` once, on the calls whose hook is wanted. The other calls get no advice."""
+    asking = [patient for patient, hook in zip(patients, hooks, strict=True) if hook in wanted]
+    given = iter(advise(asking) if asking else ())
+    return [next(given) if hook in wanted else TaskAdvice() for hook in hooks]

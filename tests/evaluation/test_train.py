@@ -5,8 +5,8 @@ import tempfile
 import pytest
 
 from app.errors import InvalidInput
+from app.model_card import model_card
 from app.models import ModelBundle
-from app.models.card import model_card
 
 
 def contents(folder):

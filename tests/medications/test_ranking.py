@@ -21,6 +21,7 @@ from tests.medications.ward import (
     potassium,
     view,
 )
+from tests.support.rankings import advice_of
 
 PENICILLIN_ALLERGY = Event(
     ward.at(0), Kind.ALLERGY, "penicillin", "A/1", "Penicillin", category="class"
@@ -37,7 +38,7 @@ def chances(answer):
 
 
 def card_for(task, events, drafts=()):
-    (advice,) = task.advise(view(task, events, 16, drafts), Hook.ORDER_SELECT)
+    (advice,) = advice_of(task, view(task, events, 16, drafts), Hook.ORDER_SELECT)
     return advice, {passage.heading: passage.lines for passage in advice.passages}
 
 
@@ -117,7 +118,7 @@ def test_a_bundle_without_the_model_says_why(tmp_path):
     few = ward.cohort_of([ward.stay(seed) for seed in range(3)], tmp_path / "data")
     untrained = ward.task_of(ward.trained(few, tmp_path / "bundle"))
     assert "the data has 3, 48 and" in answer_for(untrained, FIRST_DAY).unavailable
-    assert untrained.advise(view(untrained, FIRST_DAY, 16), Hook.PATIENT_VIEW) == []
+    assert advice_of(untrained, view(untrained, FIRST_DAY, 16), Hook.PATIENT_VIEW) == []
 
 
 def test_a_card_says_what_it_rests_on_and_what_was_withheld(task):
@@ -142,11 +143,11 @@ def test_a_card_leaves_out_all_that_is_not_worth_suggesting(task, monkeypatch):
 
 
 def test_there_is_no_card_at_discharge(task):
-    assert task.advise(view(task, FIRST_DAY, 16), Hook.ENCOUNTER_DISCHARGE) == []
+    assert advice_of(task, view(task, FIRST_DAY, 16), Hook.ENCOUNTER_DISCHARGE) == []
 
 
 def test_a_ranking_is_kept_for_the_audit_even_when_it_makes_no_card(task, monkeypatch):
     monkeypatch.setattr(cards, "LEAST_PROBABILITY", 1)
-    kept = []
-    assert task.advise(view(task, FIRST_DAY, 16), Hook.PATIENT_VIEW, kept.append) == []
+    [(advice, kept)] = task.advise([view(task, FIRST_DAY, 16)], [Hook.PATIENT_VIEW])
+    assert not advice
     assert [len(answer.medications) for answer in kept] == [cards.CANDIDATES]

@@ -8,6 +8,7 @@ from app.tasks.orders.answers import OrderOptions, SetOptions
 from app.tasks.orders.learned_sets import read_learned_sets
 from tests.orders.hospital import HEADER, site_with, task_for, view_of
 from tests.support.charts import ICD10, Chart
+from tests.support.rankings import advice_of
 from training.bundling import train_bundle
 from training.options import Options
 from training.tasks.orders.moments import Ordering
@@ -150,13 +151,13 @@ def test_an_answer_does_not_depend_on_its_batch(trained, patients):
 def test_cards_are_sparing_and_repeat_nothing(trained, patients):
     task, shown = task_for(trained), []
     for view in views(task, patients[1]):
-        cards = task.advise(view, Hook.ORDER_SELECT)
+        cards = advice_of(task, view, Hook.ORDER_SELECT)
         shown += [card.kind for card in cards]
         facts = [fact for card in cards for fact in card.facts]
         assert len({card.kind for card in cards}) == len(cards)
         assert len(set(facts)) == len(facts)
         assert not set(facts) & view.chart.orders.keys()
-        assert not task.advise(view, Hook.ENCOUNTER_DISCHARGE)
+        assert not advice_of(task, view, Hook.ENCOUNTER_DISCHARGE)
     assert 0 < shown.count("order-sets") < 45
     assert "orders" in shown
 
@@ -165,7 +166,7 @@ def test_discovered_sets_reach_cards_only_once_approved(discovered, patients):
     def set_cards(**settings):
         task = task_for(discovered, site_with(**settings))
         return [
-            c for view in views(task, patients[1]) for c in task.advise(view, Hook.ORDER_SELECT)
+            c for view in views(task, patients[1]) for c in advice_of(task, view, Hook.ORDER_SELECT)
         ]
 
     assert set_cards() == []

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from app.models import STARTER, ModelBundle, locate
-from app.safety import Flag
+from app.safety import Finding
 from app.site import Site
 from app.site.profile import read_profile
 from app.tasks.renal.risk import RiskModel
@@ -128,8 +128,8 @@ def test_burden_counts_a_later_flag_once_and_does_not_add_a_replaced_order():
     )
     chart.order("gabapentin", 30, 400, "daily")
     alerts = list(alerts_in(events_of(chart), default_safety()))
-    assert [alert.drug for alert in alerts if isinstance(alert, Flag)] == ["metformin"]
-    assert not any(alert.verdict.flags for alert in alerts if not isinstance(alert, Flag))
+    assert [alert.drug for alert in alerts if isinstance(alert, Finding)] == ["metformin"]
+    assert not any(alert.verdict.flags for alert in alerts if not isinstance(alert, Finding))
 
 
 def test_the_starter_recovers_the_planted_risk_in_new_simulated_patients(tmp_path):

@@ -7,7 +7,7 @@ from app.fhir.decoding import decode_stored
 from app.fhir.readers import read_events
 from app.fhir.readers.medications import order_event
 from app.fhir.record import Known, Record
-from app.safety import DrugIndex, Safety, active_orders
+from app.safety import DrugIndex, Safety, SafetyContext
 from app.safety.kidney import kidney_of
 from app.site import Site
 from app.timeline.clock import HOUR
@@ -69,19 +69,22 @@ class Bedside:
         self.drafts = [order_event(d, Known(self.time, False), record) for d in decoded(drafts)]
 
     @property
+    def context(self):
+        return SafetyContext(self.chart, self.time, self.drafts)
+
+    @property
     def kidney(self):
         return kidney_of(self.chart, self.time)
 
     @property
     def screen(self):
-        return self.safety.screen(self.chart, self.time, self.drafts)
+        return self.safety.screen(self.context)
 
     @property
     def verdicts(self):
         """On the drafts or, with none, on the active orders."""
-        orders = self.drafts or active_orders(self.chart)
-        situation = self.safety.situation(self.chart, self.time, self.drafts)
-        return [self.safety.renal.judge(order, situation) for order in orders]
+        review = self.safety.review_drafts if self.drafts else self.safety.review_active
+        return review(self.context)
 
     def withholds(self, code):
         return self.screen.withheld(DrugIndex([SITE.lexicon.describe(code)])).get(code)

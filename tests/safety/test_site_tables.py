@@ -6,7 +6,7 @@ import pytest
 
 from app.errors import InvalidInput
 from app.safety import Safety
-from app.safety.packs import built_in_pack
+from app.safety.dosing.packs import built_in_pack
 from app.site import Site
 from app.site.profile import SiteProfile, read_profile
 from tests.safety.bedside import SITE, Bedside, adult, outcome, verdict, with_egfr

@@ -14,7 +14,8 @@ from app.api.routing import guarded_router
 from app.api.spec import FHIR_RESOURCE
 from app.errors import InvalidInput
 from app.queries.census import Census, CensusQuery, Worklist, audited_census
-from app.safety.scope import Severity
+from app.safety.findings import Severity
+from app.serving.engine import TaskMethod
 from app.storage.scopes import Scope
 from app.tasks.discharge import DischargeRisk, DischargeTask, RiskOptions
 from app.tasks.discharge.assessment import risk_assessment
@@ -42,7 +43,7 @@ async def discharge_risk(
 ) -> Response:
     """The chance of discharge by each horizon. Accept `application/fhir+json` for FHIR."""
     patient = PatientQuery.from_url(patient_id, at)
-    served = await client.ask(DischargeTask, DischargeTask.risk, patient, RiskOptions())
+    served = await client.ask(TaskMethod(DischargeTask, DischargeTask.risk), patient, RiskOptions())
     if _prefers_fhir(request.headers.get("accept", "").lower()):
         response = respond(risk_assessment(served.answer), FHIR_JSON)
     else:

@@ -11,6 +11,7 @@ from app.cds.requests import HookRequest, read_hook_request
 from app.cds.responses import Cards
 from app.errors import Forbidden
 from app.fhir.decoding import NULL, decode
+from app.serving.engine import TaskMethod
 from app.storage.scopes import Scope
 from app.tasks.medications import MedicationsAnswer, MedicationsTask
 
@@ -37,4 +38,6 @@ async def rank_medications(client: Client) -> Response:
     if client.caller.hooks_only:
         raise Forbidden("A client token is good for hook calls only")
     query = parse(client.body, MedicationsQuery)
-    return respond(await client.ask(MedicationsTask, MedicationsTask.rank, query, query.top_k))
+    return respond(
+        await client.ask(TaskMethod(MedicationsTask, MedicationsTask.rank), query, query.top_k)
+    )

@@ -11,6 +11,7 @@ from app.api.parameters import PatientQuery, TopK
 from app.api.routing import guarded_router
 from app.api.spec import documented, parse
 from app.order_sets import OrderKind
+from app.serving.engine import TaskMethod
 from app.storage.scopes import Scope
 from app.tasks.orders import OrdersTask
 from app.tasks.orders.answers import OrderOptions, OrdersAnswer, OrderSetsAnswer, SetOptions
@@ -53,7 +54,7 @@ async def rank_orders(client: Client) -> Response:
     """The orders most likely in the next 24 hours."""
     query = parse(client.body, OrdersQuery)
     options = OrderOptions(query.top_k, query.kinds, query.evidence)
-    return respond(await client.ask(OrdersTask, OrdersTask.rank_orders, query, options))
+    return respond(await client.ask(TaskMethod(OrdersTask, OrdersTask.rank_orders), query, options))
 
 
 @router.post("/predict/order-sets", **documented(takes=[OrderSetsQuery], gives=[OrderSetsAnswer]))
@@ -62,7 +63,7 @@ async def rank_order_sets(client: Client) -> Response:
     query = parse(client.body, OrderSetsQuery)
     client.service.engine.task(OrdersTask).require_sets(query.ids)
     options = SetOptions(query.top_k, query.ids)
-    return respond(await client.ask(OrdersTask, OrdersTask.rank_sets, query, options))
+    return respond(await client.ask(TaskMethod(OrdersTask, OrdersTask.rank_sets), query, options))
 
 
 @router.post("/associations", **documented(takes=[AssociationsQuery], gives=[AssociationsAnswer]))

@@ -9,9 +9,10 @@ from app.api.client import Client, respond
 from app.api.parameters import At, PatientId, PatientQuery
 from app.api.routing import guarded_router
 from app.api.spec import documented, parse
+from app.serving.dose_check import DoseCheck, check_drafts
+from app.serving.engine import TaskMethod
 from app.storage.scopes import Scope
-from app.tasks.renal import RenalTask
-from app.tasks.renal.answers import DoseCheck, DoseRisk
+from app.tasks.renal import DoseRisk, RenalTask
 
 router = guarded_router(Scope.PREDICT, "Predictions")
 
@@ -27,11 +28,11 @@ class DoseCheckQuery(PatientQuery):
 async def dose_check(client: Client) -> Response:
     """Holds each draft, with the active orders of its drug, against the renal rule pack."""
     query = parse(client.body, DoseCheckQuery)
-    return respond(await client.ask(RenalTask, RenalTask.dose_check, query, None))
+    return respond(await client.ask(check_drafts, query, None))
 
 
 @router.get("/patients/{patient_id}/dose-risk", **documented(gives=[DoseRisk]))
 async def dose_risk(client: Client, patient_id: PatientId, at: At = None) -> Response:
     """The same check of the active orders, and the risk of inappropriate doses to come."""
     patient = PatientQuery.from_url(patient_id, at)
-    return respond(await client.ask(RenalTask, RenalTask.dose_risk, patient, None))
+    return respond(await client.ask(TaskMethod(RenalTask, RenalTask.dose_risk), patient, None))

@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse
 
 from app.api.client import AppState, Client
 from app.api.routing import guarded_router
-from app.models.card import ModelCard, model_card
+from app.model_card import ModelCard, model_card
 from app.serving import metrics
 
 probes = APIRouter(tags=["Status"])

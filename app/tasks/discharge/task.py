@@ -5,19 +5,34 @@ from collections.abc import Callable, Sequence
 from app.models import ModelBundle
 from app.safety import Safety
 from app.site import Site
-from app.tasks.advice import Advice, Hook
+from app.tasks.advice import Hook
 from app.tasks.discharge.answers import DischargeOrder, DischargeRisk, RiskOptions
 from app.tasks.discharge.cards import discharge_advice, is_near
 from app.tasks.discharge.encoder import DischargeEncoder, DischargeState, read_saved
 from app.tasks.discharge.inputs import FeatureRow
 from app.tasks.discharge.model import HORIZONS, DischargeModel
 from app.tasks.discharge.population import Population, Populations
-from app.tasks.task import Keep, PatientView, discard
+from app.tasks.task import ModelSpec, PatientView, TaskAdvice, at_hooks
 from app.timeline.clock import to_datetime
 
 
 class DischargeTask:
+    """Forecasts when adults, and infants in a NICU, will leave hospital."""
+
     name = "discharge"
+    cards = ["discharge"]
+    models = [
+        ModelSpec(
+            Population.ADULT.task,
+            "an adult's probability of leaving hospital alive within 1 to 10 days",
+            ("auroc_1d", "auroc_2d"),
+        ),
+        ModelSpec(
+            Population.NICU.task,
+            "a newborn's probability of leaving hospital within 1 to 10 days",
+            ("auroc_1d", "auroc_2d"),
+        ),
+    ]
 
     def __init__(self, bundle: ModelBundle, site: Site, safety: Safety) -> None:
         self._bundle = bundle
@@ -38,12 +53,14 @@ class DischargeTask:
     ) -> list[DischargeRisk]:
         return self._forecast(patients, lambda position, _: options[position].explain)
 
-    def advise(self, patient: PatientView, hook: Hook, keep: Keep = discard) -> list[Advice]:
-        if hook is not Hook.PATIENT_VIEW:
-            return []
-        [risk] = self._forecast([patient], lambda _, risk: is_near(risk))
-        keep(risk)
-        return [discharge_advice(risk)] if is_near(risk) else []
+    def advise(self, patients: Sequence[PatientView], hooks: Sequence[Hook]) -> list[TaskAdvice]:
+        return at_hooks({Hook.PATIENT_VIEW}, patients, hooks, self._advise)
+
+    def _advise(self, patients: Sequence[PatientView]) -> list[TaskAdvice]:
+        return [
+            TaskAdvice([discharge_advice(risk)] if is_near(risk) else [], [risk])
+            for risk in self._forecast(patients, lambda _, risk: is_near(risk))
+        ]
 
     def _forecast(
         self, patients: Sequence[PatientView], explains: Callable[[int, DischargeRisk], bool]

@@ -67,12 +67,12 @@ class RankerFeatures:
     """For each pair, the features of each use of the drug."""
 
 
-def features_of(moments: Sequence[RankerInput], tokens: Tokens, zone: tzinfo) -> RankerFeatures:
-    seen = _Seen.at(moments, tokens)
-    bags, totals = _bags(seen, tokens, len(moments))
-    facts = np.array([_facts(moment, zone) for moment in moments], np.float32)
-    waits = _RECENCY[_age_bins(np.array([_waits(moment) for moment in moments]))]
-    circumstances = np.concatenate([facts, waits.reshape(len(moments), -1), totals], axis=1)
+def features_of(patients: Sequence[RankerInput], tokens: Tokens, zone: tzinfo) -> RankerFeatures:
+    seen = _Seen.at(patients, tokens)
+    bags, totals = _bags(seen, tokens, len(patients))
+    facts = np.array([_facts(patient, zone) for patient in patients], np.float32)
+    waits = _RECENCY[_age_bins(np.array([_waits(patient) for patient in patients]))]
+    circumstances = np.concatenate([facts, waits.reshape(len(patients), -1), totals], axis=1)
     return RankerFeatures(bags, circumstances, *_histories(seen, tokens))
 
 
@@ -81,7 +81,7 @@ class _Seen:
     """The traces of a batch, end to end, and how each stands at its own moment."""
 
     traces: Traces
-    moment: Integers
+    patient: Integers
     token: Integers
     age: NDArray[np.float64]
     age_bin: Integers
@@ -90,27 +90,27 @@ class _Seen:
     standing: NDArray[np.bool_]
 
     @classmethod
-    def at(cls, moments: Sequence[RankerInput], tokens: Tokens) -> "_Seen":
-        traces = np.frombuffer(b"".join([m.memory.traces for m in moments]), TRACE)
-        sizes = [len(m.memory.traces) // TRACE.itemsize for m in moments]
-        moment, token = np.arange(len(moments)).repeat(sizes), traces["token"].astype(np.int64)
-        times = np.array([(m.time, _arrival(m), m.memory.opened_at) for m in moments])
+    def at(cls, patients: Sequence[RankerInput], tokens: Tokens) -> "_Seen":
+        traces = np.frombuffer(b"".join([m.memory.traces for m in patients]), TRACE)
+        sizes = [len(m.memory.traces) // TRACE.itemsize for m in patients]
+        patient, token = np.arange(len(patients)).repeat(sizes), traces["token"].astype(np.int64)
+        times = np.array([(m.time, _arrival(m), m.memory.opened_at) for m in patients])
         since = traces["seen_at"] - times.T.repeat(sizes, axis=1)
-        standing = np.zeros((len(moments), tokens.count), bool)
-        for row, each in zip(standing, moments, strict=True):
+        standing = np.zeros((len(patients), tokens.count), bool)
+        for row, each in zip(standing, patients, strict=True):
             row[_standing_tokens(each, tokens)] = True
         # A drug that has just been stopped must look exactly like one that is still active, so
         # no active drug shows its stops.
         stops = (tokens.family[token] == DrugUse.STOPPED).nonzero()[0]
-        orders = moment[stops], token[stops] % tokens.drug_count
+        orders = patient[stops], token[stops] % tokens.drug_count
         is_hidden = standing[orders] | (since[0, stops] >= -STOP_DELAY)
         standing[orders] = is_hidden
         shown = np.ones(len(traces), bool)
         shown[stops] = ~is_hidden
-        moment, token, since = moment[shown], token[shown], since.compress(shown, axis=1)
+        patient, token, since = patient[shown], token[shown], since.compress(shown, axis=1)
         age, (in_stay, in_open_step) = -since[0], since[1:] >= 0
-        flags = in_stay, in_open_step, standing[moment, token]
-        return cls(traces.compress(shown), moment, token, age, _age_bins(age), *flags)
+        flags = in_stay, in_open_step, standing[patient, token]
+        return cls(traces.compress(shown), patient, token, age, _age_bins(age), *flags)
 
 
 def _age_bins(ages: NDArray[np.float64]) -> Integers:
@@ -118,15 +118,15 @@ def _age_bins(ages: NDArray[np.float64]) -> Integers:
     return np.asarray(np.minimum(bins, len(_BIN_AGES) - 1), np.int64)
 
 
-def _arrival(moment: RankerInput) -> float:
-    stay = moment.chart.stay
-    return moment.time if stay is None else stay.started_at
+def _arrival(patient: RankerInput) -> float:
+    stay = patient.chart.stay
+    return patient.time if stay is None else stay.started_at
 
 
-def _standing_tokens(moment: RankerInput, tokens: Tokens) -> list[int]:
+def _standing_tokens(patient: RankerInput, tokens: Tokens) -> list[int]:
     """The orders of the active drugs, the unit and the service."""
-    found = list(map(tokens.input_drug_of.get, (*moment.chart.orders, *moment.drafted)))
-    if (stay := moment.chart.stay) is not None:
+    found = list(map(tokens.input_drug_of.get, (*patient.chart.orders, *patient.drafted)))
+    if (stay := patient.chart.stay) is not None:
         found.append(tokens.item_of[Kind.TRANSFER].get(stay.unit))
         found.append(tokens.item_of[Kind.SERVICE].get(stay.service))
     return [token for token in found if token is not None]
@@ -140,14 +140,14 @@ def _bags(seen: _Seen, tokens: Tokens, count: int) -> tuple[Bags, Floats]:
     weights[:, -3], weights[:, -2] = seen.in_open_step, seen.standing
     weights[:, -1] = _LASTING[family]
     totals = np.zeros((count * FAMILIES, VIEWS), np.float32)
-    group = seen.moment * FAMILIES + family
+    group = seen.patient * FAMILIES + family
     if len(group):
         starts = np.concatenate(([0], run_ends(group)[:-1] + 1))
         totals[group[starts]] = np.add.reduceat(weights, starts)
     # A panel of forty results must not drown the one order placed beside it.
     weights /= np.sqrt(totals + 1).take(group, axis=0)
     symbols = symbols_of(seen.token, seen.traces["band"], tokens)
-    bags = Bags(np.bincount(seen.moment, minlength=count), symbols, weights)
+    bags = Bags(np.bincount(seen.patient, minlength=count), symbols, weights)
     return bags, np.asarray(np.log1p(totals).reshape(count, -1) / 2, np.float32)
 
 
@@ -164,32 +164,32 @@ def _histories(seen: _Seen, tokens: Tokens) -> tuple[Integers, Floats]:
     columns[5] = np.cos(age * np.float32(math.tau / DAY)) * np.sqrt(decay[0])
     columns[6 : 6 + len(DECAY_TIMES)] = np.log1p(traces["counts"].T * decay)
     columns[6 + len(DECAY_TIMES) :] = _RECENCY.take(seen.age_bin[rows], axis=0).T
-    pair = seen.moment[rows] * tokens.drug_count + drug
+    pair = seen.patient[rows] * tokens.drug_count + drug
     pairs = np.bincount(pair).nonzero()[0]
     histories = np.zeros((len(pairs), len(DrugUse), USE_FEATURES), np.float32)
     histories[pairs.searchsorted(pair), use] = columns.T
     return pairs, histories.reshape(len(pairs), len(DrugUse) * USE_FEATURES)
 
 
-def _waits(moment: RankerInput) -> tuple[float, float, float]:
+def _waits(patient: RankerInput) -> tuple[float, float, float]:
     """The time since arrival, since admission and since the last order event."""
-    stay, time = moment.chart.stay, moment.time
+    stay, time = patient.chart.stay, patient.time
     admitted_at = time if stay is None or stay.admitted_at is None else stay.admitted_at
-    return time - _arrival(moment), time - admitted_at, time - moment.memory.opened_at
+    return time - _arrival(patient), time - admitted_at, time - patient.memory.opened_at
 
 
-def _facts(moment: RankerInput, zone: tzinfo) -> tuple[float, ...]:
-    chart, opened_at = moment.chart, moment.memory.opened_at
-    local = datetime.fromtimestamp(moment.time, zone)
+def _facts(patient: RankerInput, zone: tzinfo) -> tuple[float, ...]:
+    chart, opened_at = patient.chart, patient.memory.opened_at
+    local = datetime.fromtimestamp(patient.time, zone)
     clock = (local.hour + local.minute / 60) * math.tau / 24
-    age = chart.age_years(moment.time)
+    age = chart.age_years(patient.time)
     return (
         *(wave(clock * turns) for wave in (math.sin, math.cos) for turns in (1, 2, 3)),
         0.0 if age is None else (min(age, 100) - 60) / 30,
         (chart.sex == "female") - (chart.sex == "male"),
         min(math.log1p(chart.earlier_stays), 3) / 2,
         chart.stay is None or chart.stay.admitted_at is None,
-        opened_at < _arrival(moment),
-        moment.time - opened_at < ORDER_EVENT_SPAN,
-        bool(moment.drafted),
+        opened_at < _arrival(patient),
+        patient.time - opened_at < ORDER_EVENT_SPAN,
+        bool(patient.drafted),
     )

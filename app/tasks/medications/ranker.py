@@ -38,14 +38,14 @@ def read_description(bundle: ModelBundle) -> RankerConfig:
 
 
 def with_drafts(
-    moment: RankerInput, drafts: Sequence[Event], tokens: Tokens, advance: Advance
+    patient: RankerInput, drafts: Sequence[Event], tokens: Tokens, advance: Advance
 ) -> RankerInput:
     """The moment as it would be had the drafts just been signed."""
-    encoder = MedicationsEncoder(tokens, advance, moment.memory)
+    encoder = MedicationsEncoder(tokens, advance, patient.memory)
     # Of two drafts of one drug the last gives the band, so their order is fixed.
-    encoder.observe(moment.time, sorted(drafts, key=is_as_needed), moment.chart)
+    encoder.observe(patient.time, sorted(drafts, key=is_as_needed), patient.chart)
     return RankerInput(
-        moment.time, moment.chart, encoder.memory(), [draft.code for draft in drafts]
+        patient.time, patient.chart, encoder.memory(), [draft.code for draft in drafts]
     )
 
 
@@ -68,13 +68,13 @@ class Ranker:
             (values,) = self._recurrent.run({**stretch.padded(), "state": values})
         return values.tobytes()
 
-    def probabilities(self, moments: Sequence[RankerInput]) -> Floats:
+    def probabilities(self, patients: Sequence[RankerInput]) -> Floats:
         """A row for each moment, a column for each drug of the vocabulary."""
-        features = features_of(moments, self.tokens, self._zone)
-        states = b"".join([moment.memory.state or self._first_state for moment in moments])
+        features = features_of(patients, self.tokens, self._zone)
+        states = b"".join([patient.memory.state or self._first_state for patient in patients])
         inputs = {
             **features.bags.padded(),
-            "states": np.frombuffer(states, np.float32).reshape(len(moments), -1),
+            "states": np.frombuffer(states, np.float32).reshape(len(patients), -1),
             "circumstances": features.circumstances,
             "pairs": features.pairs,
             "histories": features.histories,

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from app.models import ModelBundle
-from app.safety import DrugIndex, Safety, Screen, drug_drafts
+from app.safety import DrugIndex, Safety, Screen
+from app.safety.basket import drug_drafts
 from app.site import Site
-from app.tasks.advice import Advice, Hook
+from app.tasks.advice import Hook
 from app.tasks.medications import cards
 from app.tasks.medications.answers import MedicationsAnswer, RankedDrug, UnrecognisedOrder
 from app.tasks.medications.bags import Floats
@@ -16,12 +17,22 @@ from app.tasks.medications.features import RankerInput
 from app.tasks.medications.ranker import TASK, Ranker, with_drafts
 from app.tasks.medications.supporting_facts import supporting_facts
 from app.tasks.ranking import caveats_of, likeliest, why_not_ranked
-from app.tasks.task import Encoder, Keep, PatientView, WithheldDrug, discard
+from app.tasks.task import Encoder, ModelSpec, PatientView, TaskAdvice, WithheldDrug, at_hooks
 from app.timeline.events import Event
 
 
 class MedicationsTask:
+    """Ranks the drugs that are likeliest to be ordered next, less those that safety withholds."""
+
     name = TASK
+    cards = ["medications"]
+    models = [
+        ModelSpec(
+            TASK,
+            "the drugs likeliest to be ordered next, with probabilities",
+            ("recall_at_10", "new_recall_at_10"),
+        ),
+    ]
 
     def __init__(self, bundle: ModelBundle, site: Site, safety: Safety) -> None:
         self._bundle, self._lexicon, self._safety = bundle, site.lexicon, safety
@@ -48,23 +59,27 @@ class MedicationsTask:
             for patient, reason, top_k in zip(patients, reasons, top_ks, strict=True)
         ]
 
-    def advise(self, patient: PatientView, hook: Hook, keep: Keep = discard) -> list[Advice]:
-        if self._ranker is None or hook not in cards.HOOKS or self._why_unavailable(patient):
-            return []
-        screen = self._screen(patient)
-        answer = self._answer(patient, screen, self.probabilities([patient])[0], cards.CANDIDATES)
-        keep(answer)
-        suggested = cards.suggestions(answer, self._drugs, screen)
+    def advise(self, patients: Sequence[PatientView], hooks: Sequence[Hook]) -> list[TaskAdvice]:
+        return at_hooks(cards.HOOKS, patients, hooks, self._advise)
+
+    def _advise(self, patients: Sequence[PatientView]) -> list[TaskAdvice]:
+        answers = self.rank(patients, [cards.CANDIDATES] * len(patients))
+        return list(map(self._advice, patients, answers))
+
+    def _advice(self, patient: PatientView, answer: MedicationsAnswer) -> TaskAdvice:
+        if self._ranker is None or answer.unavailable:
+            return TaskAdvice()
+        suggested = cards.suggestions(answer, self._drugs, self._screen(patient))
         if not suggested:
-            return []
+            return TaskAdvice(answers=[answer])
         facts = supporting_facts(patient, self._ranker)
-        return [cards.advice(answer, suggested, facts)]
+        return TaskAdvice([cards.advice(answer, suggested, facts)], [answer])
 
     def probabilities(self, patients: Sequence[PatientView]) -> Floats:
         """A row for each patient and a column for each of `drug_codes`, none of them screened."""
         if self._ranker is None or not patients:
             return np.zeros((0, len(self._drugs)), np.float32)
-        return self._ranker.probabilities([_moment(p, self._ranker) for p in patients])
+        return self._ranker.probabilities([_ranker_input(p, self._ranker) for p in patients])
 
     def _why_unavailable(self, patient: PatientView) -> str | None:
         if self._ranker is None:
@@ -72,7 +87,7 @@ class MedicationsTask:
         return why_not_ranked(patient, TASK, self._ranker.vocabulary.age_groups)
 
     def _screen(self, patient: PatientView) -> Screen:
-        return self._safety.screen(patient.safety_chart, patient.time, patient.drafts)
+        return self._safety.screen(patient.safety)
 
     def _answer(
         self, patient: PatientView, screen: Screen, probabilities: Floats, top_k: int
@@ -112,10 +127,10 @@ class MedicationsTask:
         return sorted(orders, key=lambda order: order.order)
 
 
-def _moment(patient: PatientView, ranker: Ranker) -> RankerInput:
-    moment = RankerInput(
+def _ranker_input(patient: PatientView, ranker: Ranker) -> RankerInput:
+    ranker_input = RankerInput(
         patient.time, patient.chart, MedicationsState.read(patient.encoder_state.get(TASK))
     )
     if drafts := drug_drafts(patient.drafts):
-        return with_drafts(moment, drafts, ranker.tokens, ranker.advance)
-    return moment
+        return with_drafts(ranker_input, drafts, ranker.tokens, ranker.advance)
+    return ranker_input

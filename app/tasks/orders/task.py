@@ -1,13 +1,13 @@
 """Orders, order sets and associations, put together for the service."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from app.models import ModelBundle
 from app.order_sets import read_catalogue
 from app.safety import Safety, Screen
 from app.site import Site
-from app.tasks.advice import Advice, Hook
+from app.tasks.advice import Hook
 from app.tasks.orders import cards
 from app.tasks.orders.answers import OrderOptions, OrdersAnswer, OrderSetsAnswer, SetOptions
 from app.tasks.orders.associations import Associations, AssociationsAnswer, Query
@@ -18,7 +18,7 @@ from app.tasks.orders.networks import ORDER_SETS, ORDERS, OrdersModels, Probabil
 from app.tasks.orders.ranking import OrderRanker
 from app.tasks.orders.set_ranking import SetRanker
 from app.tasks.ranking import caveats_of, why_not_ranked
-from app.tasks.task import Encoder, Keep, PatientView, discard
+from app.tasks.task import Encoder, ModelSpec, PatientView, TaskAdvice
 from app.timeline.clock import DAY
 
 _NO_SETS = "The site's catalogue has none of the order sets that the model was trained on."
@@ -28,7 +28,23 @@ Scored = Probabilities | str
 
 
 class OrdersTask:
+    """Ranks the next day's orders and order sets, and looks up what tends to follow what."""
+
     name = ORDERS
+    cards = [ORDERS, ORDER_SETS]
+    models = [
+        ModelSpec(
+            ORDERS,
+            "the probability of each order in the next 24 hours",
+            ("average_precision", "auroc"),
+        ),
+        ModelSpec(
+            ORDER_SETS,
+            "the probability of each order set's use in the next 24 hours",
+            ("average_precision", "auroc"),
+        ),
+        ModelSpec(ASSOCIATIONS, "how often one order has followed another", ("average_precision",)),
+    ]
 
     def __init__(self, bundle: ModelBundle, site: Site, safety: Safety) -> None:
         self._bundle, self._lexicon, self._safety = bundle, site.lexicon, safety
@@ -39,7 +55,7 @@ class OrdersTask:
         orders, sets = map(self._networks.by_task.get, (ORDERS, ORDER_SETS))
         self._orders = OrderRanker(orders, site.lexicon) if orders else None
         self._sets = SetRanker(sets, read_learned_sets(bundle), catalogue, site) if sets else None
-        # Either network's tally tells what the patient has had lately.
+        # Either network's counts tell what the patient has had lately.
         self._reader = orders or sets
         self._associations = self._evidence = None
         if bundle.has(ASSOCIATIONS):
@@ -76,21 +92,30 @@ class OrdersTask:
             unavailable=self._bundle.why_missing(ASSOCIATIONS),
         )
 
-    def advise(self, patient: PatientView, hook: Hook, keep: Keep = discard) -> list[Advice]:
-        if hook not in cards.ORDER_HOOKS or patient.why_not_in_hospital or self._reader is None:
-            return []
+    def advise(self, patients: Sequence[PatientView], hooks: Sequence[Hook]) -> list[TaskAdvice]:
+        def scored(task: str, wanted: Collection[Hook]) -> list[Scored | None]:
+            asking = [p for p, hook in zip(patients, hooks, strict=True) if hook in wanted]
+            rows = iter(self._score(task, asking))
+            return [next(rows) if hook in wanted else None for hook in hooks]
+
+        sets, orders = scored(ORDER_SETS, cards.SET_HOOKS), scored(ORDERS, cards.ORDER_HOOKS)
+        return list(map(self._advice, patients, sets, orders))
+
+    def _advice(
+        self, patient: PatientView, set_row: Scored | None, order_row: Scored | None
+    ) -> TaskAdvice:
+        if order_row is None or patient.why_not_in_hospital or self._reader is None:
+            return TaskAdvice()
         screen = self._screen(patient)
         recent = self._reader.placed_within(patient, DAY) | {d.code for d in patient.drafts}
         writer = cards.CardWriter(screen, self._lexicon, recent, partial(self._cite, patient))
         set_card = None
-        if hook in cards.SET_HOOKS and self._sets:
+        if set_row is not None:
             options = SetOptions(cards.SET_CANDIDATES, approved_only=True)
-            (row,) = self._score(ORDER_SETS, [patient])
-            sets = self._sets_answer(patient, screen, row, options)
+            sets = self._sets_answer(patient, screen, set_row, options)
             set_card = writer.order_set(sets, caveats_of(patient, screen))
-        (row,) = self._score(ORDERS, [patient])
-        orders = self._orders_answer(patient, screen, row, OrderOptions(cards.CANDIDATES))
-        return [card for card in (set_card, writer.orders(orders)) if card]
+        orders = self._orders_answer(patient, screen, order_row, OrderOptions(cards.CANDIDATES))
+        return TaskAdvice([card for card in (set_card, writer.orders(orders)) if card])
 
     def _score(self, task: str, patients: Sequence[PatientView]) -> list[Scored]:
         if (network := self._networks.by_task.get(task)) is None:
@@ -131,7 +156,7 @@ class OrdersTask:
         )
 
     def _screen(self, patient: PatientView) -> Screen:
-        return self._safety.screen(patient.safety_chart, patient.time, patient.drafts)
+        return self._safety.screen(patient.safety)
 
     def _cite(self, patient: PatientView, codes: Sequence[str]) -> Sequence[str | None]:
         if self._evidence is None or self._reader is None:

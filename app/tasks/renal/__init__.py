@@ -1,5 +1,5 @@
-"""The renal task: checking doses by rule, and predicting who will be given wrong ones."""
+"""The renal task: predicting who will be given doses that are wrong for their kidneys."""
 
-from app.tasks.renal.task import RenalTask
+from app.tasks.renal.task import DoseRisk, RenalTask
 
-__all__ = ["RenalTask"]
+__all__ = ["DoseRisk", "RenalTask"]

@@ -1,121 +1,110 @@
-"""The dose check, the dose risk and their cards, put together for the service."""
+"""The risk of inappropriate doses, and its card."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from dataclasses import dataclass
+from datetime import datetime
 
-from app.models import ModelBundle, ModelStamp
-from app.safety import Flag, Safety, active_orders, drug_drafts
-from app.safety.allergies import allergy_caveats, unmapped_allergies
+from app.models import ModelBundle
+from app.safety import Safety
+from app.safety.report import SafetyReport
 from app.site import Site
-from app.tasks.advice import Advice, Hook
-from app.tasks.renal import cards
-from app.tasks.renal.answers import Conflict, DoseCheck, DoseRisk, KidneyFunction, NotChecked
+from app.tasks.advice import Advice, Hook, Passage
 from app.tasks.renal.encoder import FirstDay, RenalEncoder, decode
 from app.tasks.renal.features import features_of, why_outside_cohort
-from app.tasks.renal.risk import TASK, RiskModel
-from app.tasks.task import Encoder, Keep, PatientView, discard
+from app.tasks.renal.risk import TASK, Risk, RiskDriver, RiskModel
+from app.tasks.task import Answer, Encoder, ModelSpec, PatientView, TaskAdvice, at_hooks
 from app.timeline.clock import to_datetime
-from app.timeline.events import Event
 
-_ORDER_HOOKS = (Hook.ORDER_SELECT, Hook.ORDER_SIGN)
 
-Checked = TypeVar("Checked", DoseCheck, DoseRisk)
+@dataclass(kw_only=True)
+class DoseRisk(SafetyReport, Answer):
+    """What speaks against the active orders, and the risk of wrong doses to come."""
+
+    risk: dict[str, float] | None = None
+    """The chance of inappropriate doses at each daily rate, in the 30 days from `risk_from`."""
+    risk_from: datetime | None = None
+    drivers: Sequence[RiskDriver] = ()
 
 
 class RenalTask:
+    """Predicts, a day into a stay with poor kidney function, whether wrong doses will follow."""
+
     name = TASK
+    cards = ["renal"]
+    models = [
+        ModelSpec(
+            TASK,
+            "the probability of doses that break the renal rules in the next 30 days",
+            ("auroc", "auroc_1_per_day"),
+        ),
+    ]
 
     def __init__(self, bundle: ModelBundle, site: Site, safety: Safety) -> None:
         self._site, self._safety = site, safety
         self._model = RiskModel(bundle) if bundle.has(TASK) else None
-        self._why_missing = bundle.why_missing(TASK)
-        self._bundle_stamp, self._model_stamp = bundle.stamp(), bundle.stamp(TASK)
+        self._why_missing, self._stamp = bundle.why_missing(TASK), bundle.stamp(TASK)
 
     def encoder(self, saved: bytes | None) -> Encoder | None:
         return RenalEncoder(saved) if self._model else None
 
-    def dose_check(
-        self, patients: Sequence[PatientView], options: Sequence[None]
-    ) -> list[DoseCheck]:
-        """Each patient's drafts, beside their active orders."""
-        return list(map(self._check_drafts, patients))
-
     def dose_risk(self, patients: Sequence[PatientView], options: Sequence[None]) -> list[DoseRisk]:
-        """Each patient's active orders, and their risk where the model applies."""
-        answers = list(map(self._check_active, patients))
-        self._add_risks(patients, answers)
+        answers = []
+        for patient, risk in zip(patients, self._risks(patients), strict=True):
+            verdicts = self._safety.review_active(patient.safety)
+            answers.append(answer := DoseRisk.of(verdicts, patient.safety, model=self._stamp))
+            if isinstance(risk, str):
+                answer.unavailable = risk
+            else:
+                answer.risk_from = to_datetime(risk[0].predicted_at)
+                answer.risk, answer.drivers = risk[1].probabilities, risk[1].drivers
         return answers
 
-    def active_findings(self, patient: PatientView) -> tuple[list[Flag], list[NotChecked]]:
-        """The renal flags on the active orders, and those of a rule's drugs that went unchecked."""
-        verdicts = self._safety.judge_active(patient.safety_chart, patient.time)
-        flags = [flag for verdict in verdicts for flag in verdict.flags]
-        return flags, [NotChecked.of(verdict) for verdict in verdicts if verdict.gaps]
+    def advise(self, patients: Sequence[PatientView], hooks: Sequence[Hook]) -> list[TaskAdvice]:
+        return at_hooks({Hook.PATIENT_VIEW}, patients, hooks, self._advise)
 
-    def advise(self, patient: PatientView, hook: Hook, keep: Keep = discard) -> list[Advice]:
-        """Findings on drafts come before those on active orders."""
-        advice: list[Advice | None] = []
-        if drafts := drug_drafts(patient.drafts):
-            check, unmapped = (
-                self._check_drafts(patient),
-                bool(unmapped_allergies(patient.safety_chart)),
-            )
-            advice.append(cards.conflict_advice(check, drafts, unmapped))
-            advice.append(cards.dose_advice(check, drafts))
-        active = self._check_active(patient)
-        advice.append(cards.conflict_advice(active))
-        # While ordering, a remark on some other, active order is not worth an interruption.
-        if hook not in _ORDER_HOOKS or any(flag.severity != "info" for flag in active.flags):
-            advice.append(cards.dose_advice(active))
-        if hook is Hook.PATIENT_VIEW:
-            self._add_risks([patient], [active])
-            advice.append(cards.risk_advice(active, self._site.profile.safety.risk_card_from))
-        return [each for each in advice if each is not None]
+    def _advise(self, patients: Sequence[PatientView]) -> list[TaskAdvice]:
+        return [
+            TaskAdvice(() if isinstance(risk, str) else self._card(risk[1]))
+            for risk in self._risks(patients)
+        ]
 
-    def _check_drafts(self, patient: PatientView) -> DoseCheck:
-        drafts = patient.drafts
-        return self._check(DoseCheck, self._bundle_stamp, patient, drug_drafts(drafts), drafts)
-
-    def _check_active(self, patient: PatientView) -> DoseRisk:
-        """Without the drafts: what they add is said of them."""
-        orders = active_orders(patient.safety_chart, patient.drafts)
-        return self._check(DoseRisk, self._model_stamp, patient, orders, ())
-
-    def _check(
-        self,
-        answer: type[Checked],
-        stamp: ModelStamp,
-        patient: PatientView,
-        orders: Sequence[Event],
-        drafts: Sequence[Event],
-    ) -> Checked:
-        situation = self._safety.situation(patient.safety_chart, patient.time, drafts)
-        verdicts = [self._safety.renal.judge(order, situation) for order in orders]
-        return answer(
-            model=stamp,
-            kidney=KidneyFunction.of(situation.kidney, patient.time),
-            flags=[flag for verdict in verdicts for flag in verdict.flags],
-            not_checked=[NotChecked.of(verdict) for verdict in verdicts if verdict.gaps],
-            no_rule=[v.order.source for v in verdicts if not (v.rules or v.gaps)],
-            conflicts=[Conflict.of(*met) for met in self._safety.conflicts(orders, situation)],
-            caveats=allergy_caveats(patient.safety_chart),
+    def _card(self, risk: Risk) -> list[Advice]:
+        chance = risk.probabilities["any"]
+        if chance < self._site.profile.safety.risk_card_from:
+            return []
+        chances = [
+            f"Any such dose: {chance:.0%}",
+            f"One or more a day: {risk.probabilities['1_per_day']:.0%}",
+        ]
+        raising = [driver.in_words for driver in risk.drivers if driver.effect > 0]
+        card = Advice(
+            kind="renal",
+            summary=f"{chance:.0%} chance of a dose that is wrong for the kidneys",
+            passages=[Passage("Chance within 30 days", chances), Passage("Raised by", raising)],
+            model=self._stamp,
+            facts=chances,
         )
+        return [card]
 
-    def _add_risks(self, patients: Sequence[PatientView], answers: Sequence[DoseRisk]) -> None:
-        scored, rows = [], []
-        for patient, answer in zip(patients, answers, strict=True):
-            saved = patient.encoder_state.get(TASK)
-            day = decode(saved).first_day if saved else None
-            answer.unavailable = self._why_no_risk(patient, day)
-            if day is not None and answer.unavailable is None:
-                answer.risk_from = to_datetime(day.predicted_at)
-                scored.append(answer)
-                rows.append(features_of(day, patient.chart, self._site))
-        if self._model and rows:
-            for answer, risk in zip(scored, self._model.explain(rows), strict=True):
-                answer.risk, answer.drivers = risk.probabilities, risk.drivers
-
-    def _why_no_risk(self, patient: PatientView, day: FirstDay | None) -> str | None:
+    def _risks(self, patients: Sequence[PatientView]) -> list[tuple[FirstDay, Risk] | str]:
+        """Each patient's first day and risk, or the reason that the model does not apply."""
         if self._model is None:
-            return self._why_missing
-        return patient.why_not_in_hospital or why_outside_cohort(day, patient.chart, patient.time)
+            return [self._why_missing] * len(patients)
+        days = list(map(_first_day, patients))
+        rows = [
+            features_of(day, patient.chart, self._site)
+            for day, patient in zip(days, patients, strict=True)
+            if isinstance(day, FirstDay)
+        ]
+        risks = iter(self._model.explain(rows) if rows else ())
+        return [day if isinstance(day, str) else (day, next(risks)) for day in days]
+
+
+def _first_day(patient: PatientView) -> FirstDay | str:
+    saved = patient.encoder_state.get(TASK)
+    day = decode(saved).first_day if saved else None
+    reason = patient.why_not_in_hospital or why_outside_cohort(day, patient.chart, patient.time)
+    if reason is not None:
+        return reason
+    assert day is not None
+    return day

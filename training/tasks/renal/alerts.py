@@ -6,7 +6,8 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from app.safety import Flag, Safety, Verdict, active_orders
+from app.safety import Finding, Safety, SafetyContext, Verdict
+from app.safety.basket import active_orders
 from app.safety.gaps import Gap
 from app.timeline.chart import Chart
 from app.timeline.clock import HOUR
@@ -24,7 +25,7 @@ class Signed:
     is_stale: bool
 
 
-def alerts_in(events: Sequence[Event], safety: Safety) -> Iterator[Signed | Flag]:
+def alerts_in(events: Sequence[Event], safety: Safety) -> Iterator[Signed | Finding]:
     """Each order's verdict, and each flag that a later result first raised on an active order."""
     stops = {e.source: e.known_at for e in events if e.kind is Kind.MEDICATION_STOP}
     chart, raised = Chart(), set[tuple[str, str]]()
@@ -34,10 +35,10 @@ def alerts_in(events: Sequence[Event], safety: Safety) -> Iterator[Signed | Flag
         if drafts:
             has_result = "creatinine" in chart.findings or "egfr" in chart.findings
             drafts = [_linked(draft, chart, stops) for draft in drafts]
-            situation = safety.situation(chart, time, drafts)
-            for verdict in (safety.renal.judge(draft, situation) for draft in drafts):
+            context = SafetyContext(chart, time, drafts)
+            for verdict in safety.review_drafts(context):
                 raised.update((flag.order, flag.rule) for flag in verdict.flags)
-                yield Signed(verdict, has_result, Gap.STALE in situation.kidney.doubts)
+                yield Signed(verdict, has_result, Gap.STALE in context.kidney.doubts)
         linked = {draft.source: draft for draft in drafts}
         for event in instant:
             chart.apply(linked[event.source] if event.kind is Kind.MEDICATION_ORDER else event)
@@ -48,8 +49,12 @@ def alerts_in(events: Sequence[Event], safety: Safety) -> Iterator[Signed | Flag
                     yield flag
 
 
-def _active_flags(chart: Chart, time: float, safety: Safety) -> list[Flag]:
-    return [flag for verdict in safety.judge_active(chart, time) for flag in verdict.flags]
+def _active_flags(chart: Chart, time: float, safety: Safety) -> list[Finding]:
+    return [
+        flag
+        for verdict in safety.review_active(SafetyContext(chart, time))
+        for flag in verdict.flags
+    ]
 
 
 def _drafts(instant: Sequence[Event]) -> list[Event]:

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from app.safety import Flag, Safety
+from app.safety import Finding, Safety
+from app.safety.findings import SEVERITIES
 from app.safety.gaps import Gap
-from app.safety.scope import SEVERITIES
 from training.dataset.cohort import Timeline
 from training.metrics.bootstrap import Bootstrap, BootstrapSamples
 from training.metrics.exhibits import Cell, Table
@@ -27,7 +27,7 @@ class Burden:
     def add(self, timelines: Iterable[Timeline], safety: Safety) -> None:
         for timeline in timelines:
             for alert in alerts_in(timeline.events, safety):
-                keys = [f"later {alert.rule}"] if isinstance(alert, Flag) else _keys(alert)
+                keys = [f"later {alert.rule}"] if isinstance(alert, Finding) else _keys(alert)
                 for key in keys:
                     self._counts[key][self.patients] += 1
             self.patients += 1

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 
-from app.safety.packs import built_in_pack, read_pack
-from app.safety.renal import RenalRules
+from app.safety.dosing.packs import built_in_pack, read_pack
+from app.safety.dosing.renal import RenalCheck
 from app.site import Site
 from app.tasks.renal.encoder import egfr_value
 from app.tasks.renal.features import AT_RISK_EGFR
@@ -59,7 +59,7 @@ class DoseCounter:
 
     def __init__(self, site: Site) -> None:
         self._zone = site.zone
-        self._rules = RenalRules(
+        self._rules = RenalCheck(
             read_pack(built_in_pack("kaas-hansen"), site.lexicon), site.lexicon
         )
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from app.safety.comparisons import Comparison
+from app.safety.findings import Severity, milligrams
 from app.safety.kidney import KidneyMeasure
-from app.safety.scope import DrugMatcher, Severity
+from app.safety.matching import DrugMatcher
+from app.safety.tables import Comparison
 from app.terminology.drugs import Drug, Lexicon
 
 Subject = tuple[str, ...]
@@ -29,12 +30,6 @@ class Amount:
 
     def __str__(self) -> str:
         return f"{self.mg:.3g} mg/kg" if self.per_kg else milligrams(self.mg)
-
-
-def milligrams(mg: float) -> str:
-    if mg < 1:
-        return f"{mg * 1000:.4g} mcg"
-    return f"{mg:,.0f} mg" if mg >= 100 else f"{mg:.3g} mg"
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,9 +13,9 @@ from pydantic import BaseModel
 
 from app.csv_tables import read_text
 from app.errors import InvalidInput
+from app.model_card.source_attributes import GROUPS, SourceAttribute
 from app.models import ModelBundle
 from app.models.manifest import Estimate, IntendedUse, Manifest, credits_of
-from app.models.source_attributes import GROUPS, SourceAttribute
 from app.site.profile import DataOrigin
 
 CARD = "model-card.json"

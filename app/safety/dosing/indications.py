@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from app.safety.rules import Rule, Variant
-from app.safety.sheets import built_in, lines_of
+from app.safety.dosing.rules import Rule, Variant
+from app.safety.tables import built_in, lines_of
 from app.terminology.drugs.phrases import plain
 from app.timeline.chart import Chart
 from app.timeline.clock import DAY

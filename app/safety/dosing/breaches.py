@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from app.safety.bands import BandMatch
-from app.safety.exposure import Dose
+from app.safety.dosing.bands import BandMatch
+from app.safety.dosing.exposure import Dose
+from app.safety.dosing.indications import in_words
+from app.safety.dosing.limits import Excess, excess_over, limit_in_words, regimen_within
+from app.safety.dosing.rules import Band, BandAction, Subject, Variant
+from app.safety.findings import SEVERITIES, Regimen, Severity
 from app.safety.gaps import Gap, in_order
-from app.safety.indications import in_words
 from app.safety.kidney import Kidney
-from app.safety.limits import Excess, Regimen, excess_over, limit_in_words, regimen_within
-from app.safety.rules import Band, BandAction, Subject, Variant
-from app.safety.scope import SEVERITIES, Severity
 
 _CONDITIONAL = "This holds only if that is the indication."
 _CONTINUOUS = "Continuous dialysis may call for more than the label's limit."

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from app.models.manifest import Manifest, TrainedTask
+from app.tasks.registry import model_specs
 
 
 @dataclass(frozen=True)
@@ -11,17 +12,6 @@ class SourceAttribute:
     key: str
     title: str
     answer: str | Callable[[Manifest], str] = ""
-
-
-_OUTPUTS = {
-    "medications": "the drugs likeliest to be ordered next, with probabilities",
-    "orders": "the probability of each order in the next 24 hours",
-    "order-sets": "the probability of each order set's use in the next 24 hours",
-    "associations": "how often one order has followed another",
-    "renal": "the probability of doses that break the renal rules in the next 30 days",
-    "discharge": "an adult's probability of leaving hospital alive within 1 to 10 days",
-    "nicu": "a newborn's probability of leaving hospital within 1 to 10 days",
-}
 
 
 def _by_task(describe: Callable[[str, TrainedTask], str]) -> Callable[[Manifest], str]:
@@ -33,6 +23,11 @@ def _by_task(describe: Callable[[str, TrainedTask], str]) -> Callable[[Manifest]
         return "\n".join(f"{', '.join(names)}: {text}" for text, names in tasks_by_text.items())
 
     return answer
+
+
+def _output(name: str, _: TrainedTask) -> str:
+    spec = model_specs().get(name)
+    return spec.output if spec else ""
 
 
 def _data(_: str, task: TrainedTask) -> str:
@@ -66,9 +61,7 @@ GROUPS = {
     "Details and output": (
         SourceAttribute("developer", "Developer's name and contact"),
         SourceAttribute("funding", "Who funded the development"),
-        SourceAttribute(
-            "output", "What it outputs", _by_task(lambda name, _: _OUTPUTS.get(name, ""))
-        ),
+        SourceAttribute("output", "What it outputs", _by_task(_output)),
         SourceAttribute(
             "output_type", "Type of output", "Predictions, and suggestions ranked by them."
         ),

@@ -7,11 +7,11 @@ from difflib import get_close_matches
 
 from app.csv_tables import did_you_mean
 from app.errors import InvalidInput
-from app.safety.comparisons import Comparison, comparison_in
+from app.safety.dosing.rules import Amount, Band, BandAction, Criteria, Rule, Variant
+from app.safety.findings import SEVERITIES
 from app.safety.kidney import KidneyMeasure
-from app.safety.rules import Amount, Band, BandAction, Criteria, Rule, Variant
-from app.safety.scope import SEVERITIES, DrugMatcher
-from app.safety.sheets import Line, built_in, lines_of
+from app.safety.matching import DrugMatcher
+from app.safety.tables import Comparison, TableRow, built_in, comparison_in, lines_of
 from app.site.fields import SiteFile
 from app.site.safety import SafetySettings
 from app.terminology.drugs import Lexicon
@@ -47,15 +47,15 @@ def rules_of(settings: SafetySettings, lexicon: Lexicon) -> list[Rule]:
 
 
 def read_pack(file: SiteFile, lexicon: Lexicon) -> list[Rule]:
-    by_rule: dict[str, list[Line]] = {}
+    by_rule: dict[str, list[TableRow]] = {}
     for line in lines_of(file, _COLUMNS):
         by_rule.setdefault(line.required("rule").lower(), []).append(line)
     return [_rule(name, lines, lexicon) for name, lines in by_rule.items()]
 
 
-def _rule(name: str, lines: Sequence[Line], lexicon: Lexicon) -> Rule:
+def _rule(name: str, lines: Sequence[TableRow], lexicon: Lexicon) -> Rule:
     first = lines[0]
-    by_indication: dict[tuple[str, ...], list[Line]] = {}
+    by_indication: dict[tuple[str, ...], list[TableRow]] = {}
     for line in lines:
         for column in _RULE_COLUMNS:
             if line.listed(column) != first.listed(column):
@@ -83,12 +83,12 @@ def _rule(name: str, lines: Sequence[Line], lexicon: Lexicon) -> Rule:
     return Rule(name, scope, first.choice("measure", list(KidneyMeasure)), tuple(variants))
 
 
-def _indications(line: Line) -> tuple[str, ...]:
+def _indications(line: TableRow) -> tuple[str, ...]:
     names = line.listed("indication")
     return tuple(sorted(n if n == OTHER_REASON else line.concept("indication", n) for n in names))
 
 
-def _bands(lines: Sequence[Line]) -> tuple[Band, ...]:
+def _bands(lines: Sequence[TableRow]) -> tuple[Band, ...]:
     bands: dict[tuple[Comparison | None, Criteria], Band] = {}
     for line in lines:
         band = _band(line)
@@ -102,7 +102,7 @@ def _narrowness(band: Band) -> tuple[float, str, bool]:
     return edge.limit, edge.sign, band.criteria == Criteria()
 
 
-def _band(line: Line) -> Band:
+def _band(line: TableRow) -> Band:
     action = line.choice("action", list(BandAction))
     dose = _amount(line, "dose")
     keep_interval = _YES_OR_NO[line.choice("keep interval", list(_YES_OR_NO))]
@@ -135,14 +135,14 @@ def _band(line: Line) -> Band:
     return band
 
 
-def _edge(line: Line) -> Comparison | None:
+def _edge(line: TableRow) -> Comparison | None:
     edge = comparison_in(line, "up to", line["up to"])
     if line["up to"] and (edge is None or edge.subject or edge.sign[0] != "<"):
         raise line.fault("up to", "write the band's upper edge, as in '< 30' or '<= 30'")
     return edge
 
 
-def _criteria(line: Line) -> Criteria:
+def _criteria(line: TableRow) -> Criteria:
     text = line["only if"].lower()
     some = _SOME_OF.fullmatch(text)
     items = [item.strip() for item in (some[2] if some else text).split(";") if item.strip()]
@@ -160,7 +160,7 @@ def _criteria(line: Line) -> Criteria:
     return Criteria(tuple(comparisons), needed, "starting" in items)
 
 
-def _amount(line: Line, column: str) -> Amount | None:
+def _amount(line: TableRow, column: str) -> Amount | None:
     if not line[column]:
         return None
     parts = _AMOUNT.fullmatch(line[column])

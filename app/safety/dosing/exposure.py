@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from app.safety.dosing.rules import Subject
 from app.safety.gaps import Gap
-from app.safety.rules import Subject
 from app.terminology.drugs import Drug
 from app.timeline.clock import DAY
 from app.timeline.dosing import Step

@@ -4,22 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from app.safety.exposure import Dose, Total, gaps_of, totals
+from app.safety.dosing.exposure import Dose, Total, gaps_of, totals
+from app.safety.dosing.rules import Amount, Band
+from app.safety.findings import Regimen, milligrams
 from app.safety.gaps import Gap
-from app.safety.rules import Amount, Band, milligrams
 
 # A dose by weight is rounded to the nearest syringe or vial.
 _ROUNDING_BY_WEIGHT = 1.1
 _ROUNDING = 1.001
-
-
-@dataclass(frozen=True, slots=True)
-class Regimen:
-    mg: float
-    every_hours: float
-
-    def __str__(self) -> str:
-        return f"{milligrams(self.mg)} every {self.every_hours:g} h"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,17 +1,16 @@
-"""The answers of the dose check and the dose risk."""
+"""The safety stage's verdicts, as the answers give them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any, Self
 
-from app.safety import Contraindication, Flag, Verdict
+from app.safety.allergies import allergy_caveats
+from app.safety.check import SafetyContext
+from app.safety.findings import Finding, Regimen, Severity, Verdict
 from app.safety.gaps import Gap
 from app.safety.kidney import Kidney, KidneyEstimate, KidneyMeasure, Trend
-from app.safety.scope import Severity
-from app.tasks.renal.risk import RiskDriver
-from app.tasks.task import Answer
 from app.timeline.clock import HOUR, to_datetime_if_dated
-from app.timeline.events import Event
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +60,7 @@ class NotChecked:
 
     @classmethod
     def of(cls, verdict: Verdict) -> "NotChecked":
-        reason = " ".join(gap.explanation for gap in verdict.gaps)
+        reason = " ".join(unchecked.reason for unchecked in verdict.unchecked)
         return cls(verdict.order.source, "+".join(verdict.drug.ingredients), reason, verdict.gaps)
 
 
@@ -76,13 +75,36 @@ class Conflict:
     message: str
 
     @classmethod
-    def of(cls, order: Event, bar: Contraindication) -> "Conflict":
-        drug = order.code.partition("|")[0]
-        return cls(order.source, drug, bar.kind, bar.severity, f"{order.display}: {bar.reason}.")
+    def of(cls, found: Finding) -> "Conflict":
+        return cls(found.order, found.drug, found.kind, found.severity, found.message)
+
+
+@dataclass(frozen=True, slots=True)
+class Flag:
+    """A finding about the amount of a drug."""
+
+    order: str
+    drug: str
+    """The ingredient that the rule is about."""
+    severity: Severity
+    message: str
+    source: str
+    rule: str
+    suggestion: Regimen | None = None
+    """A regimen within the limit, where one order alone is at fault and nothing is in doubt."""
+
+    @classmethod
+    def of(cls, found: Finding) -> "Flag":
+        return cls(
+            found.order, found.drug, found.severity, found.message, found.source, found.rule,
+            found.suggestion,
+        )  # fmt: skip
 
 
 @dataclass(kw_only=True)
-class DoseCheck(Answer):
+class SafetyReport:
+    """The fields that the dose check and the dose risk share."""
+
     kidney: KidneyFunction
     flags: list[Flag]
     not_checked: list[NotChecked]
@@ -92,10 +114,21 @@ class DoseCheck(Answer):
     caveats: list[str]
     """Allergies that are missing or were not recognised."""
 
-
-@dataclass(kw_only=True)
-class DoseRisk(DoseCheck):
-    risk: dict[str, float] | None = None
-    """The chance of inappropriate doses at each daily rate, in the 30 days from `risk_from`."""
-    risk_from: datetime | None = None
-    drivers: Sequence[RiskDriver] = ()
+    @classmethod
+    def of(cls, verdicts: Sequence[Verdict], context: SafetyContext, **more: Any) -> Self:
+        """`more` are the fields that a subclass adds."""
+        gravest = [
+            max(found, key=lambda finding: finding.rank)
+            for kind in ("allergy", "guard")
+            for verdict in verdicts
+            if (found := [finding for finding in verdict.conflicts if finding.kind == kind])
+        ]
+        return cls(
+            kidney=KidneyFunction.of(context.kidney, context.time),
+            flags=[Flag.of(flag) for verdict in verdicts for flag in verdict.flags],
+            not_checked=[NotChecked.of(verdict) for verdict in verdicts if verdict.gaps],
+            no_rule=[v.order.source for v in verdicts if not (v.rules or v.gaps)],
+            conflicts=list(map(Conflict.of, gravest)),
+            caveats=allergy_caveats(context.chart),
+            **more,
+        )

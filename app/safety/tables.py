@@ -1,7 +1,8 @@
 """The cells of the safety tables. A fault is refused with its file, line and column."""
 
+import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +12,15 @@ from app.errors import InvalidInput
 from app.site.fields import SiteFile
 from app.terminology.codes import concept_unit
 from app.terminology.drugs import Lexicon
+
+_COMPARISON = re.compile(r"(?P<subject>[^<>=]*)(?P<sign>[<>]=?)(?P<limit>[^<>=]+)")
+_SIGNS: dict[str, Callable[[float, float], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
 
 Choice = TypeVar("Choice", bound=str)
 
@@ -24,7 +34,7 @@ def built_in(name: str) -> SiteFile:
 
 
 @dataclass(frozen=True)
-class Line:
+class TableRow:
     row: CsvRow
 
     def __getitem__(self, column: str) -> str:
@@ -81,9 +91,38 @@ class Line:
         return float(text.replace(",", "."))
 
 
-def lines_of(file: SiteFile, columns: Sequence[str]) -> list[Line]:
+def lines_of(file: SiteFile, columns: Sequence[str]) -> list[TableRow]:
     # Every column is required: a misspelt heading must not read as a column left empty.
     rows = read_table(file.text, file.name, columns)
     if not rows:
         raise InvalidInput(f"{file.name}: the table has no rows.")
-    return list(map(Line, rows))
+    return list(map(TableRow, rows))
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    subject: str
+    sign: str
+    limit: float
+
+    def holds(self, value: float, bound: str = "") -> bool | None:
+        """None when the value is only a bound, such as ">60", that leaves the answer open."""
+        if not bound:
+            return _SIGNS[self.sign](value, self.limit)
+        if not _SIGNS[bound[0] + "="](value, self.limit):
+            return None
+        return bound[0] == self.sign[0]
+
+    def __str__(self) -> str:
+        return f"{self.subject} {self.sign} {self.limit:g}".strip()
+
+
+def comparison_in(line: TableRow, column: str, text: str) -> Comparison | None:
+    """None when the text has no sign at all."""
+    text = text.lower().replace("≤", "<=").replace("≥", ">=")
+    if not re.search("[<>=]", text):
+        return None
+    if (parts := _COMPARISON.fullmatch(text)) is None:
+        raise line.fault(column, f"'{text}' needs one sign: <, <=, > or >=")
+    limit = line.number(column, parts["limit"].strip())
+    return Comparison(parts["subject"].strip(), parts["sign"], limit)

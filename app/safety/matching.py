@@ -1,14 +1,12 @@
-"""Which drugs a line of a safety table is about, and why they are stopped."""
+"""Which drugs a rule is about, and what in a record rules them out."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from app.safety.findings import SEVERITIES, Severity
 from app.terminology.drugs import Drug
-
-Severity = Literal["info", "warning", "critical"]
-SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 
 
 def names_of(drug: Drug) -> frozenset[str]:
@@ -16,6 +14,8 @@ def names_of(drug: Drug) -> frozenset[str]:
 
 
 class DrugMatcher(NamedTuple):
+    """The drugs that a rule is about, by ingredient, class and route."""
+
     names: frozenset[str]
     """Ingredients and classes."""
     excepted: frozenset[str] = frozenset()
@@ -41,8 +41,8 @@ class DrugMatcher(NamedTuple):
 class Contraindication:
     """Something in a patient's record that speaks against some drugs."""
 
-    scope: DrugMatcher
-    kind: Literal["allergy", "guard", "renal"]
+    drugs: DrugMatcher
+    kind: str
     reason: str
     severity: Severity
     source: str = ""

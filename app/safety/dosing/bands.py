@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from app.safety.comparisons import Comparison
+from app.safety.dosing.rules import Band, BandAction, Criteria, Variant
 from app.safety.gaps import Gap
 from app.safety.kidney import Kidney, KidneyEstimate
-from app.safety.rules import Band, BandAction, Criteria, Variant
+from app.safety.tables import Comparison
 
 _MISSING = {"age": Gap.NO_AGE, "weight": Gap.NO_WEIGHT, "daily mg": Gap.NO_DOSE}
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from app.safety import Flag
-from app.safety.limits import Regimen
-from app.safety.scope import SEVERITIES
-from app.tasks.advice import Advice, ChangeDraft, Passage, Proposal, RemoveDraft
-from app.tasks.renal.answers import Conflict, DoseCheck, DoseRisk, KidneyFunction
+from app.safety import Safety, SafetyContext
+from app.safety.allergies import unmapped_allergies
+from app.safety.findings import SEVERITIES, Regimen
+from app.safety.report import Conflict, Flag, KidneyFunction, SafetyReport
+from app.tasks.advice import Advice, ChangeDraft, Hook, Passage, Proposal, RemoveDraft
 from app.timeline.clock import to_datetime
 from app.timeline.dosing import Step
 from app.timeline.events import Event
@@ -15,7 +15,23 @@ from app.timeline.events import Event
 _UCUM = "http://unitsofmeasure.org"
 
 
-def dose_advice(check: DoseCheck, drafts: Sequence[Event] = ()) -> Advice | None:
+def safety_advice(safety: Safety, context: SafetyContext, hook: Hook) -> list[Advice]:
+    """Findings on drafts come before those on active orders."""
+    advice: list[Advice | None] = []
+    if drafts := context.drug_drafts:
+        check = SafetyReport.of(safety.review_drafts(context), context)
+        advice.append(conflict_advice(check, drafts, bool(unmapped_allergies(context.chart))))
+        advice.append(dose_advice(check, drafts))
+    active = SafetyReport.of(safety.review_active(context), context)
+    advice.append(conflict_advice(active))
+    # While ordering, a remark on some other, active order is not worth an interruption.
+    ordering = hook in (Hook.ORDER_SELECT, Hook.ORDER_SIGN)
+    if not ordering or any(flag.severity != "info" for flag in active.flags):
+        advice.append(dose_advice(active))
+    return [each for each in advice if each is not None]
+
+
+def dose_advice(check: SafetyReport, drafts: Sequence[Event] = ()) -> Advice | None:
     """About `drafts`, or about the active orders when there are none."""
     flags = sorted(check.flags, key=_gravest_first)
     flagged = {flag.order for flag in flags}
@@ -45,7 +61,7 @@ def dose_advice(check: DoseCheck, drafts: Sequence[Event] = ()) -> Advice | None
 
 
 def conflict_advice(
-    check: DoseCheck, drafts: Sequence[Event] = (), unmapped: bool = False
+    check: SafetyReport, drafts: Sequence[Event] = (), unmapped: bool = False
 ) -> Advice | None:
     """A guard's mere remark, such as on warfarin beside heparin, is made once: on the draft."""
     conflicts = [c for c in check.conflicts if drafts or c.severity != "info"]
@@ -63,24 +79,6 @@ def conflict_advice(
         passages=passages,
         proposals=[RemoveDraft(d.source, d.display) for d in drafts if d.source in at_fault],
         facts=[*findings, *check.caveats],
-    )
-
-
-def risk_advice(answer: DoseRisk, at_least: float) -> Advice | None:
-    if answer.risk is None or answer.risk["any"] < at_least:
-        return None
-    chances = [
-        f"Any such dose: {answer.risk['any']:.0%}",
-        f"One or more a day: {answer.risk['1_per_day']:.0%}",
-    ]
-    raising = [driver.in_words for driver in answer.drivers if driver.effect > 0]
-    passages = [Passage("Chance within 30 days", chances), Passage("Raised by", raising)]
-    return Advice(
-        kind="renal",
-        summary=f"{answer.risk['any']:.0%} chance of a dose that is wrong for the kidneys",
-        passages=passages,
-        model=answer.model,
-        facts=chances,
     )
 
 

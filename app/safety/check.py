@@ -1,0 +1,93 @@
+"""What a safety check is given, and what it must provide."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol, TypeVar
+
+from app.safety.basket import active_orders, drug_drafts, orders_in_force
+from app.safety.findings import CheckResult, Finding
+from app.safety.kidney import Kidney, kidney_of
+from app.safety.matching import Contraindication
+from app.terminology.drugs import Drug
+from app.timeline.chart import Chart
+from app.timeline.events import Event
+
+T = TypeVar("T")
+
+
+class SafetyContext:
+    """One patient at one moment, as the checks see them. It is built once for each call.
+
+    What is worked out from it, such as kidney function, is worked out on first use and then kept.
+    """
+
+    def __init__(self, chart: Chart, time: float, drafts: Sequence[Event] = ()) -> None:
+        self.chart, self.time, self.drafts = chart, time, drafts
+        self._derived: dict[Callable[[SafetyContext], Any], Any] = {}
+
+    def derived(self, work_out: Callable[["SafetyContext"], T]) -> T:
+        """The result of `work_out`, which runs once however many orders and tasks ask."""
+        if work_out not in self._derived:
+            self._derived[work_out] = work_out(self)
+        result: T = self._derived[work_out]
+        return result
+
+    @property
+    def kidney(self) -> Kidney:
+        return self.derived(_kidney)
+
+    @property
+    def orders(self) -> list[Event]:
+        """The medication orders that would be in force once the drafts are signed."""
+        return self.derived(_orders)
+
+    @property
+    def drug_drafts(self) -> list[Event]:
+        return drug_drafts(self.drafts)
+
+    @property
+    def active_orders(self) -> list[Event]:
+        """Without those that a draft revises or replaces."""
+        return active_orders(self.chart, self.drafts)
+
+    def without_drafts(self) -> "SafetyContext":
+        if not self.drafts:
+            return self
+        context = SafetyContext(self.chart, self.time)
+        context._derived[_kidney] = self.kidney
+        return context
+
+
+def _kidney(context: SafetyContext) -> Kidney:
+    return kidney_of(context.chart, context.time)
+
+
+def _orders(context: SafetyContext) -> list[Event]:
+    return orders_in_force(context.chart, context.drafts)
+
+
+class Check(Protocol):
+    """One kind of safety knowledge. Every order and every suggestion passes through each."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def kinds(self) -> Sequence[str]:
+        """The kinds of its findings. Each is also a kind of card."""
+
+    def check(self, order: Event, drug: Drug, context: SafetyContext) -> CheckResult:
+        """Everything that speaks against a draft or an active order."""
+
+    def contraindications(self, context: SafetyContext) -> list[Contraindication]:
+        """The drugs that must not be suggested for this patient, at any dose."""
+
+
+def findings_against(
+    order: Event, drug: Drug, contraindications: Iterable[Contraindication]
+) -> list[Finding]:
+    name = "+".join(drug.ingredients)
+    return [
+        Finding(order.source, name, c.kind, c.severity, f"{order.display}: {c.reason}.", c.source)
+        for c in contraindications
+        if c.drugs.covers(drug)
+    ]

@@ -1,0 +1,1 @@
+"""The checks on how much of a drug is ordered."""

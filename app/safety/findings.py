@@ -1,0 +1,111 @@
+"""What the safety checks say of an order."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from app.safety.gaps import Gap
+from app.terminology.drugs import Drug
+from app.timeline.events import Event
+
+Severity = Literal["info", "warning", "critical"]
+SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
+
+AMOUNT_KINDS = ("renal",)
+"""The kinds of finding that answers list as `flags`. The rest are `conflicts`."""
+
+
+def milligrams(mg: float) -> str:
+    if mg < 1:
+        return f"{mg * 1000:.4g} mcg"
+    return f"{mg:,.0f} mg" if mg >= 100 else f"{mg:.3g} mg"
+
+
+@dataclass(frozen=True, slots=True)
+class Regimen:
+    """A dose and how often it is given."""
+
+    mg: float
+    every_hours: float
+
+    def __str__(self) -> str:
+        return f"{milligrams(self.mg)} every {self.every_hours:g} h"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One thing that speaks against one order."""
+
+    order: str
+    drug: str
+    """The ingredient that it is about."""
+    kind: str
+    severity: Severity
+    message: str
+    """Whole sentences, of which the first can stand alone as a card's summary."""
+    source: str = ""
+    rule: str = ""
+    suggestion: Regimen | None = None
+    """A regimen within the limit, where one order alone is at fault and nothing is in doubt."""
+
+    @property
+    def rank(self) -> int:
+        return SEVERITIES.index(self.severity)
+
+
+class Unchecked(NamedTuple):
+    """Why a check could not be finished, as a code and as a sentence."""
+
+    cause: Gap
+    reason: str
+
+    @classmethod
+    def because(cls, gap: Gap) -> "Unchecked":
+        return cls(gap, gap.explanation)
+
+
+class CheckResult(NamedTuple):
+    """All that one check says of one order. It can have findings and be unfinished too."""
+
+    findings: Sequence[Finding] = ()
+    unchecked: Sequence[Unchecked] = ()
+    rules: Sequence[str] = ()
+    """The names of the dose rules that speak of the order, whether it kept them or not."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What every check says of one order."""
+
+    order: Event
+    drug: Drug
+    results: dict[str, CheckResult]
+    """By the check's name."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for result in self.results.values() for finding in result.findings]
+
+    @property
+    def flags(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.kind in AMOUNT_KINDS]
+
+    @property
+    def conflicts(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.kind not in AMOUNT_KINDS]
+
+    @property
+    def unchecked(self) -> list[Unchecked]:
+        return list(dict.fromkeys(u for result in self.results.values() for u in result.unchecked))
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return list(dict.fromkeys(unchecked.cause for unchecked in self.unchecked))
+
+    @property
+    def rules(self) -> list[str]:
+        return [rule for result in self.results.values() for rule in result.rules]
+
+
+def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: -finding.rank)

@@ -1,0 +1,62 @@
+"""The safety stage: every check, run on each order and on each drug that might be suggested."""
+
+from collections.abc import Callable, Iterable
+
+from app.safety.allergies import AllergyCheck
+from app.safety.check import Check, SafetyContext
+from app.safety.dosing.renal import RenalCheck
+from app.safety.findings import Verdict
+from app.safety.guards import GuardCheck
+from app.safety.matching import DrugMatcher
+from app.safety.screen import Screen
+from app.safety.tables import built_in, lines_of
+from app.site import Site
+from app.terminology.drugs import Drug
+from app.timeline.events import Event
+
+CHECKS: list[Callable[[Site], Check]] = [AllergyCheck, RenalCheck.for_site, GuardCheck]
+
+
+class Safety:
+    """A site's safety checks. Building it reads their tables, and refuses a broken one."""
+
+    def __init__(self, site: Site) -> None:
+        self._settings, self._lexicon = site.profile.safety, site.lexicon
+        self.checks = [build(site) for build in CHECKS]
+        lines = lines_of(self._settings.high_alert or built_in("high_alert.csv"), ["drug"])
+        names = (name for line in lines for name in line.drugs("drug", site.lexicon))
+        self._high_alert = DrugMatcher(frozenset(names))
+
+    @property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys(kind for check in self.checks for kind in check.kinds))
+
+    @property
+    def renal(self) -> RenalCheck:
+        return next(check for check in self.checks if isinstance(check, RenalCheck))
+
+    def review(self, orders: Iterable[Event], context: SafetyContext) -> list[Verdict]:
+        verdicts = []
+        for order in orders:
+            drug = self._lexicon.describe(order.code)
+            results = {check.name: check.check(order, drug, context) for check in self.checks}
+            verdicts.append(Verdict(order, drug, results))
+        return verdicts
+
+    def review_drafts(self, context: SafetyContext) -> list[Verdict]:
+        return self.review(context.drug_drafts, context)
+
+    def review_active(self, context: SafetyContext) -> list[Verdict]:
+        """The active orders are judged without the drafts: what a draft adds is said of it."""
+        return self.review(context.active_orders, context.without_drafts())
+
+    def screen(self, context: SafetyContext) -> Screen:
+        """What may be suggested. Every task of a call shares the one screen."""
+        return context.derived(self._screen)
+
+    def allows_one_click(self, drug: Drug) -> bool:
+        return self._settings.one_click_high_alert or not self._high_alert.covers(drug)
+
+    def _screen(self, context: SafetyContext) -> Screen:
+        found = [c for check in self.checks for c in context.derived(check.contraindications)]
+        return Screen(context, found, self._lexicon)
