@@ -15,6 +15,8 @@ _LONGEST_CREDENTIAL = 8192
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """Who made a request: an API key's name or a JWT's issuer, and what it may do."""
+
     name: str
     scopes: frozenset[Scope]
     hooks_only: bool = False
@@ -29,6 +31,8 @@ _ANYONE = Caller("demo", frozenset({Scope.ADMIN}))
 
 
 class Authenticator:
+    """Turns an `Authorization` header into a `Caller`, and applies the rate limit."""
+
     def __init__(self, service: Service, *, open_to_all: bool) -> None:
         self.open_to_all = open_to_all
         self._service = service

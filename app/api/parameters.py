@@ -33,6 +33,8 @@ PatientId = Annotated[str, Path(pattern=ID_PATTERN)]
 
 
 class PatientQuery(BaseModel):
+    """The fields that every prediction request has."""
+
     patient_id: str = Field(pattern=ID_PATTERN)
     at: Time = Field(default=None, description=_AT)
     draft_orders: list[dict[str, Any]] = Field(

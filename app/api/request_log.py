@@ -25,6 +25,8 @@ def _timer(route: str, status: int) -> Histogram:
 
 
 class RequestLog:
+    """Middleware that logs and times each request, and turns any exception into its answer."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

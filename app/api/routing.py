@@ -22,7 +22,7 @@ Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
 class GuardedRoute(APIRoute):
-    """It reads the body itself, so an endpoint takes that from `client.body`."""
+    """A route that checks the caller first, and only then reads the body into `client.body`."""
 
     needs: ClassVar[Scope | None] = None
     takes_client_tokens: ClassVar[bool] = False

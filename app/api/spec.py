@@ -74,7 +74,8 @@ def describe_api(app: FastAPI) -> dict[str, Any]:
                 if bodies := getattr(route, "bodies", None):
                     _add_bodies(operation, bodies, schemas)
                 _add_refusals(operation, route.path, schemas)
-    found = schemas.by_name | spec["components"]["schemas"]
+    schemas.add(spec["components"]["schemas"])
+    found = schemas.by_name
     spec["components"] = {
         "schemas": {name: found[name] for name in sorted(found) if "ValidationError" not in name},
         "securitySchemes": {"bearer": _BEARER},
@@ -83,8 +84,17 @@ def describe_api(app: FastAPI) -> dict[str, Any]:
 
 
 class _Schemas:
+    """The named schemas that the spec's operations refer to."""
+
     def __init__(self) -> None:
         self.by_name: dict[str, Any] = {}
+
+    def add(self, schemas: dict[str, Any]) -> None:
+        """Two classes of one name would overwrite each other, and misdescribe a route."""
+        for name, schema in schemas.items():
+            if _shape(self.by_name.get(name, schema)) != _shape(schema):
+                raise ValueError(f"Two different classes in the API are named {name}")
+        self.by_name |= schemas
 
     def content(self, kinds: Sequence[Any], media_type: str) -> dict[str, Any]:
         schemas = list(map(self._schema_of, kinds))
@@ -96,14 +106,20 @@ class _Schemas:
         if issubclass(kind, msgspec.Struct):
             template = _REFERENCE.format(model="Cds{name}")
             _, definitions = msgspec.json.schema_components([kind], ref_template=template)
-            self.by_name |= {f"Cds{name}": schema for name, schema in definitions.items()}
+            self.add({f"Cds{name}": schema for name, schema in definitions.items()})
             return {"$ref": template.format(name=kind.__name__)}
         schema = TypeAdapter(kind).json_schema(
             ref_template=_REFERENCE,
             mode="validation" if issubclass(kind, BaseModel) else "serialization",
         )
-        self.by_name |= schema.pop("$defs", {}) | {kind.__name__: schema}
+        self.add(schema.pop("$defs", {}))
+        self.add({kind.__name__: schema})
         return {"$ref": _REFERENCE.format(model=kind.__name__)}
+
+
+def _shape(schema: dict[str, Any]) -> object:
+    """FastAPI and pydantic write the details of one class differently, but agree on these."""
+    return schema.get("type"), sorted(schema.get("properties", ())), schema.get("enum")
 
 
 def _add_bodies(operation: dict[str, Any], bodies: Bodies, schemas: _Schemas) -> None:

@@ -17,6 +17,8 @@ _FOLLOWED_PREFIXES = (*_SHARED_PREFIXES, "Encounter/", "Encounter?")
 
 @dataclass(slots=True)
 class Entry:
+    """One parsed resource, or one deletion, with the key and version that it is stored under."""
+
     key: str
     version: Version
     resource: Resource | None
@@ -41,7 +43,7 @@ def count_changes(entries: Iterable[Entry], changed: Collection[str]) -> tuple[i
 
 
 def contained_in(resource: Resource) -> list[Resource]:
-    # Intake keeps only Medications inside other resources.
+    # The parser keeps only Medications inside other resources.
     return [decode_stored(Medication.__name__, json) for json in resource.contained]
 
 

@@ -48,6 +48,8 @@ class BundleLink(Element):
 
 
 class Bundle(Element):
+    """A FHIR Bundle whose entries are not yet decoded, so that each can fail by itself."""
+
     type: Literal[
         "", "document", "message", "transaction", "transaction-response", "batch",
         "batch-response", "history", "searchset", "collection", "subscription-notification",
@@ -62,7 +64,7 @@ class Bundle(Element):
 
 @dataclass(slots=True)
 class RawEntry:
-    """One resource, or one instruction about a resource, and where in the input it was."""
+    """One resource or deletion that is still JSON, and where in the input it was."""
 
     place: str
     position: int
@@ -74,6 +76,8 @@ class RawEntry:
 
 @dataclass(frozen=True, slots=True)
 class EntryError:
+    """Why one entry of the input was refused."""
+
     position: int
     message: str
 

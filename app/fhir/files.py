@@ -60,18 +60,18 @@ def read_pieces(
             file = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if zipped else raw
             numbered = enumerate(iter(lambda: file.readline(MAX_DOCUMENT_BYTES), b""), 1)
             filled = (pair for pair in numbered if pair[1].lstrip(_BLANK))
-            head = [(n, without_byte_order_mark(line)) for n, line in islice(filled, 2)]
+            start = [(n, without_byte_order_mark(line)) for n, line in islice(filled, 2)]
             named_ndjson = ".ndjson" in path.name.lower() or ".jsonl" in path.name.lower()
-            if named_ndjson or (len(head) == 2 and is_ndjson(head[0][1], head[1][1])):
-                for line in chain(head, filled):
+            if named_ndjson or (len(start) == 2 and is_ndjson(start[0][1], start[1][1])):
+                for line in chain(start, filled):
                     lines.append(line)
                     size += len(line[1])
                     if len(lines) == LINES_PER_PIECE or size > _BYTES_PER_PIECE:
                         yield lines
                         on_progress(raw.tell() - done)
                         lines, done, size = [], raw.tell(), 0
-            elif head:
-                yield b"".join(line for _, line in head) + file.read(MAX_DOCUMENT_BYTES)
+            elif start:
+                yield b"".join(line for _, line in start) + file.read(MAX_DOCUMENT_BYTES)
             else:
                 yield EntryError(0, f"{path}: it is empty")
             on_progress(raw.tell() - done)

@@ -32,7 +32,10 @@ UNNAMED_DRAFT = "unnamed-draft-"
 
 @dataclass
 class ParsedBatch:
-    """What came of some input."""
+    """The result of parsing a request or part of a file: entries to store, errors and skips.
+
+    The first four fields are the parser's settings, and `EntryParser` fills in the rest.
+    """
 
     site: Site
     find: FindByAlias = lambda alias: []
@@ -56,7 +59,7 @@ class ParsedBatch:
         self.skipped[what] += 1
         self.skipped_at[raw_entry.position] = what
 
-    def only_bearer(self, alias: str, place: str) -> str:
+    def key_with_alias(self, alias: str, place: str) -> str:
         """The key of the resource that has this identifier; empty when none has."""
         keys = self.keys_by_identifier.get(alias) or self.find(alias)
         if len(keys) > 1:
@@ -66,6 +69,8 @@ class ParsedBatch:
 
 @dataclass(slots=True)
 class _Arrival:
+    """A decoded resource whose id and references have yet to be worked out."""
+
     raw_entry: RawEntry
     resource: Resource
     aliases: tuple[str, ...]
@@ -77,7 +82,10 @@ class _Arrival:
 
 
 class EntryParser:
-    """Resources that may refer to each other by `fullUrl`: a Bundle's, or a single one."""
+    """Turns raw entries into entries for the store, and adds them to a `ParsedBatch`.
+
+    Use one for each Bundle or lone resource, since that is how far a `fullUrl` reaches.
+    """
 
     def __init__(self, into: ParsedBatch) -> None:
         self._into = into
@@ -112,7 +120,7 @@ class EntryParser:
                 into.problems.append(EntryError(raw_entry.position, str(error)))
 
     def _open(self, raw_entry: RawEntry) -> _Arrival | RawEntry | None:
-        """A delete stays a parcel."""
+        """Decodes a resource. A delete has none, and comes back as it is; a skip gives None."""
         entry, kind = raw_entry.entry, RESOURCE_TYPES.get(raw_entry.resource_type)
         if entry and (request := entry.request):
             if request.method == "DELETE":
@@ -154,7 +162,7 @@ class EntryParser:
             )
         if references.is_alias(key):
             alias = references.condition_alias(resource_type, url.partition("?")[2])
-            key = self._into.only_bearer(alias, raw_entry.place)
+            key = self._into.key_with_alias(alias, raw_entry.place)
         if key:
             version = _version_deleted(raw_entry.entry)
             self._into.entries.append(Entry(key, version, None, position=raw_entry.position))
@@ -230,7 +238,7 @@ class EntryParser:
             arrival.resource.id is not None,
         )
         if arrival.condition and request:
-            if match := self._into.only_bearer(arrival.condition, raw_entry.place):
+            if match := self._into.key_with_alias(arrival.condition, raw_entry.place):
                 # Senders put a bare stub here, which must not replace the full record.
                 arrival.exists = bool(request.if_none_exist)
                 return match

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Version(NamedTuple):
+    """The stamps that say which of two copies of a resource is the newer."""
+
     last_updated: float | None = None
     version_id: str | None = None
     deleted: bool = False

@@ -28,12 +28,16 @@ _ENTRIES_WHILE_BUSY = 40
 
 @dataclass(frozen=True)
 class Receipt:
+    """What became of a write: what was parsed, and the keys that changed the store."""
+
     parsed: ParsedBatch
     changed: set[str]
     bundle: Bundle | None
 
 
 class Ingest:
+    """One write request: it parses the FHIR, stores it, and returns a receipt."""
+
     def __init__(self, database: Database, site: Site) -> None:
         self._database = database
         self._throttle = throttle.Throttle()

@@ -31,6 +31,12 @@ _IN_FLIGHT_SECONDS = 30
 
 
 class Maintenance:
+    """A worker's background threads.
+
+    They watch the database and the cache, follow model swaps, warm the inpatients' state, finish
+    erasures and apply the retention period.
+    """
+
     def __init__(
         self,
         database: Database,
@@ -49,7 +55,7 @@ class Maintenance:
         self._reported: tuple[str, str] | None = None
         self._stopping = threading.Event()
         chores = {
-            health.take: 0.5,
+            health.probe: 0.5,
             health.leave_if_hung: 1.0,
             self._tend_cache: 1.0,
             models.follow: 0.5,
@@ -89,10 +95,10 @@ class Maintenance:
             except Unavailable as error:
                 cause = error.detail if isinstance(error, DatabaseUnavailable) else str(error)
                 if cause != delayed_by and not self._stopping.is_set():
-                    log.warning("upkeep_delayed", chore=chore.__name__, cause=cause)
+                    log.warning("maintenance_delayed", chore=chore.__name__, cause=cause)
                 delayed_by = cause
             except Exception as error:
-                log.error("upkeep_failed", chore=chore.__name__, **describe(error))
+                log.error("maintenance_failed", chore=chore.__name__, **describe(error))
             if self._stopping.wait(min(seconds, _RETRY_SECONDS) if delayed_by else seconds):
                 return
 

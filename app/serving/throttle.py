@@ -21,7 +21,10 @@ def is_busy() -> bool:
 
 
 class Throttle:
-    """Call it often. While questions are coming, it takes about a quarter of the time."""
+    """Slows a long job while predictions are being asked for.
+
+    Call it between the job's steps. The job then takes about a quarter of the time.
+    """
 
     def __init__(self) -> None:
         self._steps = 0

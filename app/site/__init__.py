@@ -16,6 +16,8 @@ _VISIT_CLASSES = ("amb", "fld", "hh", "prenc", "vr", "ambulatory", "outpatient")
 
 
 class Site:
+    """A hospital's profile, and the terminology that its records are read with."""
+
     def __init__(self, profile: SiteProfile | None = None) -> None:
         self.profile = profile = profile or SiteProfile()
         maps = profile.maps

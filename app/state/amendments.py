@@ -1,4 +1,4 @@
-"""Bringing a journal up to date with changed resources, without reading the whole record."""
+"""Bringing a replay log up to date with changed resources, without reading the whole record."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ from app.timeline.events import Event, in_known_order
 
 @dataclass(frozen=True)
 class Amendment:
+    """The events that some changed resources take out of a replay log, and put into it."""
+
     removed: list[Event]
     added: list[Event]
 

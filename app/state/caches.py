@@ -25,6 +25,8 @@ log = structlog.get_logger()
 
 
 class StateCache(Protocol):
+    """A store of bytes by key, which may lose any of them at any time."""
+
     @property
     def status(self) -> str: ...
 
@@ -44,6 +46,8 @@ class StateCache(Protocol):
 
 
 class LocalCache:
+    """A cache in this process's memory, bounded in size and age."""
+
     status = "in-process"
 
     def __init__(self) -> None:
@@ -74,7 +78,10 @@ class LocalCache:
 
 
 class RedisCache:
-    """After one failure it stops asking Redis, and keeps state in process until Redis answers."""
+    """A cache in Redis or a Redis Cluster, shared by every worker.
+
+    After one failure it stops asking Redis, and keeps state in process until Redis answers.
+    """
 
     def __init__(self, url: str) -> None:
         try:

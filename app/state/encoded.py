@@ -20,7 +20,10 @@ _MOST_PENDING = 1000
 
 
 class EncodedState(msgspec.Struct, array_like=True):
-    """The sum of every event known before `before`."""
+    """A patient's chart and each task's encoder state, after every event known before `before`.
+
+    It is bounded in size, and more events can be added to it without reading the earlier ones.
+    """
 
     before: float = ALWAYS
     chart: Chart = msgspec.field(default_factory=Chart)
@@ -28,7 +31,10 @@ class EncodedState(msgspec.Struct, array_like=True):
 
 
 class CurrentState(msgspec.Struct, array_like=True):
-    """All that a prediction reads."""
+    """A patient's cached chart and encoder states, valid at one SQL revision.
+
+    It is all that a prediction reads, and holds from `encoded.before` to `until`.
+    """
 
     revision: int
     encoded: EncodedState
@@ -43,7 +49,11 @@ class CurrentState(msgspec.Struct, array_like=True):
 
 
 class ReplayLog(msgspec.Struct, array_like=True):
-    """What it takes to move a head: a recent checkpoint, and every event after it."""
+    """A recent checkpoint of a patient's state, and every event after it.
+
+    A new, late or changed fact is put into the events and replayed from the checkpoint, which is
+    much cheaper than reading the whole record again.
+    """
 
     revision: int
     owners: list[str]
@@ -65,7 +75,7 @@ def fold(start: EncodedState, events: Sequence[Event], tasks: Sequence[Task]) ->
 def move_checkpoint(
     replay_log: ReplayLog, cutoff: float, tasks: Sequence[Task]
 ) -> ReplayLog | None:
-    """The journal cut down to its recent events; None when it is too long to be worth keeping."""
+    """The log cut down to its recent events; None when it is too long to be worth keeping."""
     events = replay_log.events
     known = count_known_before(events, cutoff)
     if len(events) - known > _MOST_PENDING:
@@ -86,7 +96,7 @@ def move_checkpoint(
 def state_at(
     replay_log: ReplayLog, cutoff: float, tasks: Sequence[Task], resume: EncodedState | None
 ) -> CurrentState:
-    """`resume` is an earlier fold of this same journal, which saves starting at the checkpoint."""
+    """`resume` is an earlier fold of this same log, which saves starting at the checkpoint."""
     events, start = replay_log.events, replay_log.checkpoint
     if resume is not None and start.before <= resume.before <= cutoff:
         start = resume

@@ -10,6 +10,8 @@ from app.storage.reads import Change, Snapshot
 
 @dataclass(frozen=True)
 class Overlay:
+    """The prefetched resources that count for one call, in place of the stored versions."""
+
     changes: dict[str, Change] = field(default_factory=dict)
     """Only what differs from the store, and is not older."""
 

@@ -61,6 +61,12 @@ def view_of(
 
 
 class StateStore:
+    """Gives each patient's current state, for one model and site profile.
+
+    Cached state is used only at the patient's SQL revision. Older state is caught up from its
+    replay log where that is possible, and is otherwise rebuilt from the stored record.
+    """
+
     def __init__(
         self,
         database: Database,

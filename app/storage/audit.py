@@ -11,7 +11,7 @@ from app.storage.tables import audit, cards
 
 
 class AuditRow(NamedTuple):
-    """After an erasure, only the first three fields are left."""
+    """One answer in the audit log. After an erasure, only the first three fields are left."""
 
     time: float
     caller: str

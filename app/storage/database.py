@@ -36,7 +36,10 @@ _IDLE_TOO_LONG = "25P03"
 
 
 class DatabaseUnavailable(Unavailable):
-    """`detail` is for the operator. It may name hosts and accounts, so callers never see it."""
+    """The database could not be reached, read or written.
+
+    `detail` is for the operator. It may name hosts and accounts, so callers never see it.
+    """
 
     def __init__(self, error: sql_errors.SQLAlchemyError) -> None:
         driver_error = getattr(error, "orig", None)
@@ -49,11 +52,13 @@ class DatabaseUnavailable(Unavailable):
 
 
 class Database:
+    """A pool of connections to SQLite or PostgreSQL, with the few operations that differ."""
+
     def __init__(self, url: str, *, durable: bool = True) -> None:
         """`durable=False` is for a throw-away SQLite store, and skips its syncs to disk."""
         address = _parse(url)
         self.is_sqlite = address.get_backend_name() == "sqlite"
-        self._lines = postgres.Lines()
+        self._sockets = postgres.SocketWatch()
         self.engine = create_engine(
             (sqlite_file if self.is_sqlite else postgres).prepared(address),
             isolation_level="AUTOCOMMIT",
@@ -65,7 +70,7 @@ class Database:
         if self.is_sqlite:
             event.listen(self.engine, "connect", partial(sqlite_file.configure, durable=durable))
         else:
-            self._lines.watch(self.engine)
+            self._sockets.watch(self.engine)
         self.written_at: float | None = time.monotonic()
         """On the monotonic clock. None when the last write failed."""
         self._sql = cache(self._compile)
@@ -141,7 +146,7 @@ class Database:
 
     def interrupt(self) -> None:
         """Fails whatever is waiting on PostgreSQL. SQLite's waits end by themselves."""
-        self._lines.cut()
+        self._sockets.cut()
 
     def close(self) -> None:
         self.engine.dispose()

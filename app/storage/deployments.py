@@ -13,6 +13,8 @@ _d = deployments.c
 
 @dataclass(frozen=True, slots=True)
 class Deployment:
+    """One occasion on which a bundle was put into service."""
+
     id: int
     location: str
     model_version: str

@@ -76,7 +76,7 @@ def delete_resources(connection: Connection, owners: Collection[str]) -> None:
 
 def _blank_traces(connection: Connection, ids: Collection[str], before: float = 1e18) -> int:
     theirs = audit.c.patient_id.in_(ids), audit.c.time < before
-    # A card is stamped when it is written, which may be well after its question was asked.
+    # A card is stamped when it is written, which may be well after its request arrived.
     answered = cards.c.prediction_id.in_(select(audit.c.prediction_id).where(*theirs))
     served = or_(cards.c.time < before, answered)
     connection.execute(delete(cards).where(cards.c.patient_id.in_(ids), served))

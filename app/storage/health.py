@@ -17,12 +17,14 @@ _PADDING_BYTES = 64 * 1024
 
 
 class DatabaseHealth:
+    """Watches the database, so that callers get a quick 503 when it hangs or refuses writes."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._silent_since: float | None = None
         self._cut_at = 0.0
 
-    def take(self) -> None:
+    def probe(self) -> None:
         """Called over and over, by a thread that can afford to hang."""
         asked_at = time.monotonic()
         self._silent_since = self._silent_since or asked_at

@@ -75,7 +75,7 @@ def _merged_groups(connection: Connection, keys: Collection[str]) -> list[set[st
 
 
 def _joined(links: set[tuple[str, str]], holders: dict[str, set[str]]) -> list[set[str]]:
-    """A link by identifier counts when all its other bearers are one patient.
+    """A link by identifier counts when all the other records that have it are one patient.
 
     A survivor often keeps the identifiers of the records it replaced, so each round of merges can
     settle the links that point into it.

@@ -24,6 +24,8 @@ _k = api_keys.c
 
 @dataclass(frozen=True, slots=True)
 class ApiKey:
+    """What is stored about an API key, other than its digest."""
+
     name: str
     scopes: frozenset[Scope]
     created_at: float

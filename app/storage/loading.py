@@ -24,6 +24,8 @@ _ENTRIES_PER_TRANSACTION = 4000
 
 @dataclass
 class LoadReport:
+    """The counts that `wardcast load` prints."""
+
     stored: int = 0
     unchanged: int = 0
     skipped: Counter[str] = field(default_factory=Counter)

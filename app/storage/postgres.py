@@ -33,8 +33,8 @@ def prepared(address: URL) -> URL:
     return address.set(drivername="postgresql+psycopg", query=_URL_DEFAULTS | dict(address.query))
 
 
-class Lines:
-    """A second handle on the socket of each of an engine's connections."""
+class SocketWatch:
+    """A second handle on the socket of each PostgreSQL connection, to test it or cut it."""
 
     def __init__(self) -> None:
         self._sockets: dict[object, socket.socket] = {}

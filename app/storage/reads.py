@@ -32,12 +32,16 @@ _VERSIONS = select(_r.key, _r.owner, _r.body, _r.last_updated, _r.version_id, _r
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """A resource as it was, if it existed, and as it is now."""
+
     before: Resource | None
     after: Resource
 
 
 @dataclass(frozen=True, slots=True)
 class StoredResource:
+    """What the store holds under one key. `resource` is None once it is deleted."""
+
     owner: str
     resource: Resource | None
     version: Version
@@ -45,6 +49,11 @@ class StoredResource:
 
 @dataclass(frozen=True, slots=True)
 class Revision:
+    """The number of a patient's last write, and the earlier ones that state can catch up from.
+
+    Every write that affects the patient raises it.
+    """
+
     current: int
     lineage: bytes
 
@@ -79,7 +88,10 @@ def list_patients(database: Database) -> Iterator[str]:
 
 
 class Snapshot:
-    """Reads within one `Database.snapshot()`."""
+    """The queries for a patient's record. Inside `Database.snapshot()` they all see one moment.
+
+    The caller opens the connection, and so decides how long that moment lasts.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection

@@ -65,6 +65,8 @@ class _FirstRow(NamedTuple):
 
 
 class _Held(msgspec.Struct, frozen=True, gc=False):
+    """What the store held under a key before this write."""
+
     owner: str = ""
     revision: int | None = None
     body: str | None = None
@@ -75,6 +77,8 @@ _NOTHING_HELD = _Held()
 
 
 class _Change(msgspec.Struct, frozen=True, gc=False):
+    """An entry that replaces what is held, with all that is needed to write it."""
+
     entry: Entry
     held: _Held
     version: Version

@@ -78,7 +78,9 @@ def test_no_path_logs_patient_data_or_a_credential(
     redis.kill()
     postgres.kill()
     responses += [risk(http, chart), feed(http, chart.patient)]
-    eventually(lambda: log_of(replica, "upkeep_delayed") and log_of(replica, "redis_unreachable"))
+    eventually(
+        lambda: log_of(replica, "maintenance_delayed") and log_of(replica, "redis_unreachable")
+    )
     replica.stop()
 
     statuses = [200, 400, 422, 422, 401, 401, 404, 404, 500, 503, 503]
