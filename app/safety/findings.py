@@ -11,7 +11,7 @@ from app.timeline.events import Event
 Severity = Literal["info", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 
-AMOUNT_KINDS = ("renal",)
+AMOUNT_KINDS = ("renal", "dose")
 """The kinds of finding that answers list as `flags`. The rest are `conflicts`."""
 
 
@@ -58,10 +58,12 @@ class Unchecked(NamedTuple):
 
     cause: Gap
     reason: str
+    needs_card: bool = True
+    """False where the answer should say it, but a prescriber would gain nothing from a card."""
 
     @classmethod
-    def because(cls, gap: Gap) -> "Unchecked":
-        return cls(gap, gap.explanation)
+    def because(cls, gap: Gap, needs_card: bool = True) -> "Unchecked":
+        return cls(gap, gap.explanation, needs_card)
 
 
 class CheckResult(NamedTuple):
@@ -96,7 +98,10 @@ class Verdict:
 
     @property
     def unchecked(self) -> list[Unchecked]:
-        return list(dict.fromkeys(u for result in self.results.values() for u in result.unchecked))
+        """Each reason once. It needs a card if any check says so."""
+        found = [each for result in self.results.values() for each in result.unchecked]
+        carded = {each.reason for each in found if each.needs_card}
+        return list(dict.fromkeys(u._replace(needs_card=u.reason in carded) for u in found))
 
     @property
     def gaps(self) -> list[Gap]:

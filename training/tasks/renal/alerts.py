@@ -1,4 +1,4 @@
-"""What the rule pack would have said of each past order, as it was signed."""
+"""What the safety checks would have said of each past order, as it was signed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,13 +20,28 @@ _KIDNEY_CONCEPTS = {"creatinine", "egfr", "dialysis", "continuous_dialysis"}
 
 @dataclass(frozen=True, slots=True)
 class Signed:
+    """One past order, with the verdict that it would have had."""
+
     verdict: Verdict
     has_result: bool
+    """A creatinine or eGFR was on record."""
     is_stale: bool
 
+    @property
+    def interruptions(self) -> list[Finding]:
+        return [finding for finding in self.verdict.findings if finding.severity != "info"]
 
-def alerts_in(events: Sequence[Event], safety: Safety) -> Iterator[Signed | Finding]:
-    """Each order's verdict, and each flag that a later result first raised on an active order."""
+    @property
+    def gaps_on_card(self) -> list[Gap]:
+        """Why it gets a card that only says what was not checked. Empty when it interrupts."""
+        causes = (each.cause for each in self.verdict.unchecked if each.needs_card)
+        return [] if self.interruptions else list(dict.fromkeys(causes))
+
+
+def alerts_in(
+    events: Sequence[Event], safety: Safety, *, later: bool = True
+) -> Iterator[Signed | Finding]:
+    """Each order's verdict and, with `later`, each flag that a kidney result then first raised."""
     stops = {e.source: e.known_at for e in events if e.kind is Kind.MEDICATION_STOP}
     chart, raised = Chart(), set[tuple[str, str]]()
     for time, group in groupby(events, key=lambda event: event.known_at):
@@ -42,7 +57,7 @@ def alerts_in(events: Sequence[Event], safety: Safety) -> Iterator[Signed | Find
         linked = {draft.source: draft for draft in drafts}
         for event in instant:
             chart.apply(linked[event.source] if event.kind is Kind.MEDICATION_ORDER else event)
-        if any(event.concept in _KIDNEY_CONCEPTS for event in instant):
+        if later and any(event.concept in _KIDNEY_CONCEPTS for event in instant):
             for flag in _active_flags(chart, time, safety):
                 if (flag.order, flag.rule) not in raised:
                     raised.add((flag.order, flag.rule))

@@ -1,4 +1,4 @@
-"""Alert burden: how often the rule pack speaks, and how often it cannot check an order."""
+"""Alert burden: how often the safety checks interrupt, and how often they cannot finish."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +15,7 @@ from training.tasks.renal.alerts import Signed, alerts_in
 # With these the record has what the rule needs, but the patient's state forbids a pass.
 _CLINICAL_DOUBTS = {Gap.DIALYSIS, Gap.RISING, Gap.CHILD}
 _ORDERS, _RULED, _WITH_RESULT, _COMPLETE = "orders", "ruled", "with result", "complete"
+_INTERRUPTED, _CARDED = "interrupted", "not-checked card"
 
 
 @dataclass
@@ -38,12 +39,14 @@ class Burden:
     @property
     def summary(self) -> str:
         return (
-            f"The rule pack was run over {self.total(_ORDERS):,} medication orders of "
-            f"{self.patients:,} patients; it has a rule for {self.total(_RULED):,} of them."
+            f"The safety checks were run over {self.total(_ORDERS):,} medication orders of "
+            f"{self.patients:,} patients; a dose rule speaks of {self.total(_RULED):,} of them."
         )
 
     def figures(self, bootstrap: Bootstrap) -> dict[str, BootstrapSamples]:
         return {
+            "interruptions_per_100_orders": self._ratio(bootstrap, _INTERRUPTED, _ORDERS, 100),
+            "not_checked_card_share": self._ratio(bootstrap, _CARDED, _ORDERS),
             "flags_per_100_orders": self._ratio(bootstrap, "flags", _ORDERS, 100),
             "warnings_per_100_orders": self._ratio(bootstrap, "above info", _ORDERS, 100),
             "not_checked_share": self._ratio(bootstrap, "not checked", _ORDERS),
@@ -65,7 +68,10 @@ class Burden:
             if self.total(f"ruled {rule}")
         ]
         by_reason: list[list[Cell]] = [
-            [gap.explanation, count, self._ratio(bootstrap, f"gap {gap}", _ORDERS).estimate()]
+            [
+                *(gap.explanation, count, self.total(f"{_CARDED} {gap}")),
+                self._ratio(bootstrap, f"gap {gap}", _ORDERS).estimate(),
+            ]
             for gap in sorted(Gap, key=lambda gap: -self.total(f"gap {gap}"))
             if (count := self.total(f"gap {gap}"))
         ]
@@ -81,15 +87,29 @@ class Burden:
                 "within an hour of the new one's start counts as replaced, and is not added to it. "
                 "Rules with no orders are left out.",
             ),
+            self._by_kind(bootstrap),
             Table(
                 "Orders not checked, by reason",
-                ["Reason", "Orders", "Share of all orders"],
+                ["Reason", "Orders", "With a card", "Share of all orders"],
                 by_reason,
                 "An order can have several reasons. complete_share is the share of orders with a "
                 "rule and a creatinine or eGFR on record that had the dose, weight and recent "
                 "result that their rule needed.",
             ),
         ]
+
+    def _by_kind(self, bootstrap: Bootstrap) -> Table:
+        keys = [key for key in self._counts if key.startswith(f"{_INTERRUPTED} ")]
+        rows: list[list[Cell]] = [
+            [
+                key.removeprefix(_INTERRUPTED).strip() or "Any kind",
+                self.total(key),
+                self._ratio(bootstrap, key, _ORDERS, 100).estimate(),
+            ]
+            for key in [*sorted(keys, key=lambda key: (-self.total(key), key)), _INTERRUPTED]
+        ]
+        note = "Orders with a warning or a critical finding at signing. One can have several kinds."
+        return Table("Interruptions by kind", ["Kind", "Orders", "Per 100 orders"], rows, note)
 
     def _ratio(
         self, bootstrap: Bootstrap, top: str, bottom: str, scale: float = 1
@@ -104,6 +124,10 @@ class Burden:
 def _keys(signed: Signed) -> Iterator[str]:
     verdict = signed.verdict
     yield _ORDERS
+    if kinds := {finding.kind for finding in signed.interruptions}:
+        yield from [_INTERRUPTED, *(f"{_INTERRUPTED} {kind}" for kind in kinds)]
+    if gaps := signed.gaps_on_card:
+        yield from [_CARDED, *(f"{_CARDED} {gap}" for gap in gaps)]
     yield from (f"ruled {rule}" for rule in verdict.rules)
     for flag in verdict.flags:
         yield from ("flags", f"flags {flag.rule}", f"{flag.severity} {flag.rule}")
