@@ -15,6 +15,7 @@ from app.site import Site
 from app.terminology.codes import Coded
 from app.terminology.drugs import Drug
 from app.timeline.clock import UNDATED
+from app.timeline.details import OrderDetails
 
 R = TypeVar("R", bound=Resource)
 _DEEPEST_ENCOUNTER = 8
@@ -35,7 +36,7 @@ class Record:
                 self.retracted_keys.add(resource.key)
             else:
                 self.resources[resource.key] = resource
-        self.drugs_read: dict[object, Drug] = {}
+        self.drugs_read: dict[object, tuple[Drug, OrderDetails]] = {}
         self._contained: dict[int, tuple[Resource, dict[str, Resource]]] = {}
 
     @cached_property

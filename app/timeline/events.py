@@ -5,6 +5,7 @@ from enum import StrEnum
 
 import msgspec
 
+from app.timeline.details import OrderDetails
 from app.timeline.dosing import Dosing
 
 
@@ -76,10 +77,22 @@ class Event(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc
     scheduled: bool = False
     """Planned for `known_at`, rather than reported as having happened."""
     dosing: Dosing | None = None
+    details: OrderDetails | None = None
+    """Of a medication order or a home medicine."""
 
     @property
     def clinical_time(self) -> float:
         return self.known_at if self.at is None else self.at
+
+    @property
+    def route(self) -> str:
+        """An order's exact route, such as "intrathecal". Its code holds only the route group."""
+        return self.details.route if self.details else ""
+
+    @property
+    def form(self) -> str:
+        """An order's release form, such as "extended-release"."""
+        return self.details.form if self.details else ""
 
 
 _RANK = {kind: rank for rank, kind in enumerate(Kind)}

@@ -8,11 +8,18 @@ from app.fhir.resources import Resource
 from app.fhir.resources.medications import DrugFact, Medication
 from app.terminology.drugs import Drug
 from app.timeline.coding import Coding
+from app.timeline.details import OrderDetails
 
 _MOST_PARTS = 64
 
 
 def drug_of(fact: DrugFact, routes: Iterable[Concept | None], record: Record) -> Drug:
+    return drug_and_details(fact, routes, record)[0]
+
+
+def drug_and_details(
+    fact: DrugFact, routes: Iterable[Concept | None], record: Record
+) -> tuple[Drug, OrderDetails]:
     concept, reference = fact.medication_codeable_concept, fact.medication_reference
     routes = [route for route in routes if route]
     # A record names the same few drugs thousands of times.
@@ -22,10 +29,10 @@ def drug_of(fact: DrugFact, routes: Iterable[Concept | None], record: Record) ->
         *[(route.coding, route.text) for route in routes],
         *map(bytes, fact.contained),
     )
-    if (drug := record.drugs_read.get(key)) is None:
+    if (read := record.drugs_read.get(key)) is None:
         hints = tuple(hint for route in routes for hint in wordings(route))
-        drug = record.drugs_read[key] = _DrugReader(fact, record).read(concept, reference, hints)
-    return drug
+        read = record.drugs_read[key] = _DrugReader(fact, record).read(concept, reference, hints)
+    return read
 
 
 class _DrugReader:
@@ -37,7 +44,7 @@ class _DrugReader:
 
     def read(
         self, concept: Concept | None, reference: NamedReference | None, hints: tuple[str, ...]
-    ) -> Drug:
+    ) -> tuple[Drug, OrderDetails]:
         medication = self._record.follow(reference, Medication, self._holder)
         concept = concept or (medication.code if medication else None) or Concept()
         codings = concept.coding
@@ -47,8 +54,12 @@ class _DrugReader:
         name_systems = self._record.site.profile.drugs.name_systems
         names = [concept.text, reference.display if reference else ""]
         names += [coding.code for coding in codings if coding.system in name_systems]
-        whole = self._lexicon.identify(codings, tuple(filter(None, names)), hints)
-        parts = self._parts(medication, hints) if medication else []
+        label = codings, tuple(filter(None, names)), hints
+        parts = tuple(self._parts(medication, hints)) if medication else ()
+        drug = self._whole_or_mixture(self._lexicon.identify(*label), parts)
+        return drug, self._lexicon.details(drug, *label, parts)
+
+    def _whole_or_mixture(self, whole: Drug, parts: tuple[Drug, ...]) -> Drug:
         if not parts:
             return whole
         mixture = self._lexicon.mixture(parts)
@@ -66,4 +77,4 @@ class _DrugReader:
         self._parts_read += len(active)
         if self._parts_read > _MOST_PARTS:
             return []
-        return [self.read(p.item_codeable_concept, p.item_reference, hints) for p in active]
+        return [self.read(p.item_codeable_concept, p.item_reference, hints)[0] for p in active]

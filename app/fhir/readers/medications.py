@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from app.fhir.elements import codes_in, repeat_in, wordings
+from app.fhir.elements import Dosage, codes_in, repeat_in, wordings
 from app.fhir.readers.dosage import dosing_completed_by, dosing_of
-from app.fhir.readers.drugs import drug_of
+from app.fhir.readers.drugs import drug_and_details, drug_of
 from app.fhir.readers.orders import is_signed, order_set_uses
 from app.fhir.record import Known, Record
 from app.fhir.resources.base import target_of
 from app.fhir.resources.medications import (
+    DrugFact,
     MedicationAdministration,
     MedicationDispense,
     MedicationRequest,
@@ -28,11 +29,11 @@ def ordered_drug(order: MedicationRequest, record: Record) -> Drug:
 
 
 def order_event(order: MedicationRequest, known: Known, record: Record) -> Event:
-    drug = ordered_drug(order, record)
+    drug, details = drug_and_details(order, (d.route for d in order.dosage_instruction), record)
     return Event(
         known.at, Kind.MEDICATION_ORDER, drug.code, order.key, drug.display,
         part_of=target_of(order.prior_prescription), vague=known.vague,
-        dosing=dosing_of(order, drug, record),
+        dosing=dosing_of(order, drug, record), details=details,
     )  # fmt: skip
 
 
@@ -42,7 +43,7 @@ def read_medication_request(order: MedicationRequest, record: Record) -> Iterato
         return
     known = record.known(order, order.authored_on)
     if _is_home_medicine(order):
-        yield _home_medicine(order.key, ordered_drug(order, record), known)
+        yield _home_medicine(order, order.dosage_instruction, known, record)
         return
     placed = order_event(order, known, record)
     yield placed
@@ -61,8 +62,12 @@ def _is_home_medicine(order: MedicationRequest) -> bool:
     return order.reported_boolean or order.intent == "plan" or bool(categories & _TAKEN_AT_HOME)
 
 
-def _home_medicine(source: str, drug: Drug, known: Known) -> Event:
-    return Event(known.at, Kind.HOME_MEDICATION, drug.code, source, drug.display, vague=known.vague)
+def _home_medicine(fact: DrugFact, dosages: list[Dosage], known: Known, record: Record) -> Event:
+    drug, details = drug_and_details(fact, (dosage.route for dosage in dosages), record)
+    return Event(
+        known.at, Kind.HOME_MEDICATION, drug.code, fact.key, drug.display,
+        vague=known.vague, details=details,
+    )  # fmt: skip
 
 
 def _stop_of(order: MedicationRequest, placed: Known, record: Record) -> Known | None:
@@ -134,5 +139,5 @@ def read_dispense(dispense: MedicationDispense, record: Record) -> Iterator[Even
 
 def read_statement(statement: MedicationStatement, record: Record) -> Iterator[Event]:
     if statement.status != "not-taken":
-        drug = drug_of(statement, (dosage.route for dosage in statement.dosage), record)
-        yield _home_medicine(statement.key, drug, record.known(statement, statement.date_asserted))
+        known = record.known(statement, statement.date_asserted)
+        yield _home_medicine(statement, statement.dosage, known, record)

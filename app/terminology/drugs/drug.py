@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-_SYSTEMIC_ROUTES = frozenset({"oral", "injection", "transdermal", "rectal", "unknown"})
+SYSTEMIC_ROUTES = frozenset({"oral", "injection", "transdermal", "rectal", "unknown"})
 # Nasal ketorolac, fentanyl, midazolam and sumatriptan are meant to reach the blood.
 _ABSORBED_BY_NOSE = frozenset({"nsaid", "opioid", "sedative", "triptan"})
 _PHARMACOPOEIA = re.compile(r", usp\b| \(usp\)")
@@ -52,4 +52,4 @@ class Drug:
 def reaches_blood(route: str, classes: frozenset[str]) -> bool:
     if route == "nasal":
         return not classes.isdisjoint(_ABSORBED_BY_NOSE)
-    return route in _SYSTEMIC_ROUTES
+    return route in SYSTEMIC_ROUTES

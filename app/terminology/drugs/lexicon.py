@@ -7,17 +7,21 @@ from pathlib import Path
 from app.terminology.drugs.allergens import AllergenReader, Allergens
 from app.terminology.drugs.codes import NDC, RXNORM, SNOMED, canonical_code, canonical_system
 from app.terminology.drugs.drug import Drug, reaches_blood
+from app.terminology.drugs.forms import exact_route, is_odd_route, release_form, usual_route
 from app.terminology.drugs.formulary import Formulary, near_matches
-from app.terminology.drugs.names import ParsedName, are_fluids, read_name, says_more
-from app.terminology.drugs.phrases import plain
+from app.terminology.drugs.names import ParsedName, are_fluids, most_exact, read_name, says_more
+from app.terminology.drugs.phrases import plain, words_of
 from app.terminology.drugs.routes import choose_route
 from app.terminology.drugs.rxnorm import RxNorm
+from app.terminology.drugs.spelling import Speller, respellings
 from app.terminology.drugs.vocabulary import IngredientEntry, built_in
 from app.timeline.coding import Coding
+from app.timeline.details import DrugDoubt, OrderDetails
 
 _CACHE_SIZE = 16_384
 _LONGEST_CACHED_TEXT = 1_000
 _LONGEST_MADE_UP_NAME = 120
+_MOST_RESPELT = 4
 _SYSTEM_LABELS = {RXNORM: "rxnorm", NDC: "ndc", SNOMED: "snomed"}
 
 # Pharmacy systems list a mixture's container, or its sterile water, as one of its parts.
@@ -31,6 +35,7 @@ class Lexicon:
         self._formulary = Formulary(formulary, self._vocabulary)
         self.rxnorm_digest = self._rxnorm.digest if self._rxnorm else ""
         self._identify_cached = lru_cache(_CACHE_SIZE)(self._identify)
+        self._details_cached = lru_cache(_CACHE_SIZE)(self._details)
         self._drug = lru_cache(_CACHE_SIZE)(self._build)
 
     def identify(
@@ -40,10 +45,22 @@ class Lexicon:
         route_hints: tuple[str, ...] = (),
     ) -> Drug:
         """The drug that an order names. `route_hints` are codes or texts, most trusted first."""
-        size = sum(map(len, names + route_hints))
-        size += sum(len(c.system) + len(c.code) + len(c.display) for c in codings)
-        identify = self._identify_cached if size <= _LONGEST_CACHED_TEXT else self._identify
+        is_short = _size(codings, names + route_hints) <= _LONGEST_CACHED_TEXT
+        identify = self._identify_cached if is_short else self._identify
         return identify(codings, names, route_hints)
+
+    def details(
+        self,
+        drug: Drug,
+        codings: tuple[Coding, ...],
+        names: tuple[str, ...],
+        route_hints: tuple[str, ...] = (),
+        parts: tuple[Drug, ...] = (),
+    ) -> OrderDetails:
+        """What the checks need to know of the order that was identified as `drug`."""
+        is_short = _size(codings, names + route_hints) <= _LONGEST_CACHED_TEXT
+        details = self._details_cached if is_short else self._details
+        return details(drug, codings, names, route_hints, parts)
 
     def mixture(self, parts: Sequence[Drug]) -> Drug:
         """One drug from a mixture's components; diluents count only when nothing else is there."""
@@ -79,23 +96,26 @@ class Lexicon:
         return name in self._vocabulary.ingredients or name in self._vocabulary.classes
 
     def near_matches(self, name: str) -> list[str]:
-        """Similar spellings for a person to review; never to be used in an answer."""
+        """Loosely similar spellings, for a person to review."""
         return near_matches(name, self._vocabulary)
 
     @cached_property
     def _allergen_reader(self) -> AllergenReader:
         return AllergenReader(self._vocabulary)
 
+    @cached_property
+    def _speller(self) -> Speller:
+        terms = self._vocabulary.terms.items()
+        return Speller(word for text, term in terms if term.ingredients for word in text.split())
+
     def _identify(
         self, codings: tuple[Coding, ...], names: tuple[str, ...], hints: tuple[str, ...]
     ) -> Drug:
-        texts = [text for text in (*names, *(c.display for c in codings)) if text.strip()]
+        texts = _texts(codings, names)
         mapped = self._formulary.find(codings, texts)
         if mapped and mapped.route:
             return self._drug(mapped.known, mapped.route)
-        if self._rxnorm:
-            rxcuis = list(map(self._rxcui, codings))
-            hints += tuple(map(self._rxnorm.dose_form, rxcuis))
+        hints += self._dose_forms(codings)
         reading = mapped or self._best_reading(codings, texts)
         found = reading.known | {reading.unknown} - {""} or {_made_up_name(codings, texts)}
         active = self._essential(frozenset(found), "injection")
@@ -103,11 +123,77 @@ class Lexicon:
         route = choose_route(ingredients, hints, texts, reading.route)
         return self._drug(self._essential(frozenset(found), route), route)
 
+    def _details(
+        self,
+        drug: Drug,
+        codings: tuple[Coding, ...],
+        names: tuple[str, ...],
+        hints: tuple[str, ...],
+        parts: tuple[Drug, ...],
+    ) -> OrderDetails:
+        texts = _texts(codings, names)
+        hints += self._dose_forms(codings)
+        found, route, doubts = frozenset(drug.ingredients), drug.route, []
+        if not drug.resolved and (meant := self._meant(drug, texts)):
+            found = meant
+            route = choose_route(list(map(self._ingredient, found)), hints, texts, "")
+            doubts.append(DrugDoubt.MISSPELT)
+        if others := self._others_named(found, codings, texts, parts):
+            found |= others
+            doubts.append(DrugDoubt.NAMES_DISAGREE)
+        exact, form = exact_route(route, [*hints, *texts]), release_form(route, [*texts, *hints])
+        known = [self._ingredient(name) for name in found if name in built_in().ingredients]
+        if known and is_odd_route(route, known, texts):
+            route = usual_route(known)
+            form = form or release_form(route, texts)
+            doubts.append(DrugDoubt.ODD_ROUTE)
+        checked_as = self._drug(found, route).code if doubts else ""
+        return OrderDetails(exact, form, checked_as, tuple(doubts))
+
+    def _meant(self, drug: Drug, texts: Sequence[str]) -> frozenset[str]:
+        """The drug's ingredients, with those that its unknown words are a slip for."""
+        known = frozenset(name for name in drug.ingredients if name in self._vocabulary.ingredients)
+        unknown = words_of(" ".join(name for name in drug.ingredients if name not in known))
+        slips = [word for word in unknown if self._vocabulary.terms.meaning_of(word) is None]
+        # A mixture's unknown part is in no text of the whole.
+        for text in (*texts[:_MOST_RESPELT], " ".join(unknown)):
+            spellings = respellings(text[:_LONGEST_CACHED_TEXT], slips, self._speller)
+            readings = [read_name(spelling, self._vocabulary) for spelling in spellings]
+            meant = known.union(*(reading.known for reading in readings))
+            if meant > known:
+                return self._essential(most_exact(meant, self._vocabulary), drug.route)
+        return frozenset()
+
+    def _others_named(
+        self,
+        found: frozenset[str],
+        codings: tuple[Coding, ...],
+        texts: Sequence[str],
+        parts: tuple[Drug, ...],
+    ) -> frozenset[str]:
+        """Ingredients that some code, name or part of the order gives, and `found` lacks."""
+        readings = [*map(self._coded, codings), *(read_name(t, self._vocabulary) for t in texts)]
+        if self._formulary.find(codings, texts):
+            # A site may map a name to less than it says, but hardly to another drug.
+            readings = [r for r in readings if r.is_complete and r.known.isdisjoint(found)]
+        elif not all(reading.is_order for reading in readings):
+            return frozenset()
+        named = [reading.known for reading in readings]
+        named += [frozenset(part.ingredients) for part in parts if part.recognised]
+        every = found.union(*(self._essential(names, "injection") for names in named))
+        others = most_exact(every, self._vocabulary) - found
+        return frozenset(name for name in others if not self._are_fluids([name]))
+
+    def _dose_forms(self, codings: tuple[Coding, ...]) -> tuple[str, ...]:
+        rxnorm = self._rxnorm
+        return tuple(rxnorm.dose_form(self._rxcui(coding)) for coding in codings) if rxnorm else ()
+
     def _best_reading(self, codings: tuple[Coding, ...], texts: Sequence[str]) -> ParsedName:
         """The first code or name that is understood, unless a later one is more specific."""
         coded = [reading for reading in map(self._coded, codings) if reading.known]
+        written = [read_name(text, self._vocabulary) for text in texts]
         best = ParsedName()
-        for reading in (*coded, *(read_name(text, self._vocabulary) for text in texts)):
+        for reading in (*self._combined(coded, codings, written), *coded, *written):
             if not best.is_order:
                 break
             is_first = not best.known and (reading.known or not best.unknown)
@@ -121,6 +207,21 @@ class Lexicon:
             if reading.is_complete and reading.known == best.known:
                 return reading
         return best
+
+    def _combined(
+        self,
+        coded: Sequence[ParsedName],
+        codings: tuple[Coding, ...],
+        written: Sequence[ParsedName],
+    ) -> list[ParsedName]:
+        """The combination that is coded by each of its ingredients, unless its name says less."""
+        if len(coded) < 2 or any(len(reading.known) > 1 for reading in coded):
+            return []
+        every = most_exact(frozenset().union(*(each.known for each in coded)), self._vocabulary)
+        # The codings' own displays come last, and each names only its ingredient.
+        names = written[: len(written) - sum(bool(c.display.strip()) for c in codings)]
+        says_less = any(name.is_complete and not name.known >= every for name in names)
+        return [] if says_less or len(every) < 2 else [ParsedName(every)]
 
     def _rxcui(self, coding: Coding) -> str:
         system = canonical_system(coding.system)
@@ -172,6 +273,14 @@ class Lexicon:
             classes=classes,
             duplicate_classes=frozenset(c.name for c in applying if c.is_narrow and can_duplicate),
         )
+
+
+def _size(codings: Sequence[Coding], texts: Sequence[str]) -> int:
+    return sum(map(len, texts)) + sum(len(c.system) + len(c.code) + len(c.display) for c in codings)
+
+
+def _texts(codings: Sequence[Coding], names: Sequence[str]) -> list[str]:
+    return [text for text in (*names, *(coding.display for coding in codings)) if text.strip()]
 
 
 def _made_up_name(codings: Sequence[Coding], texts: Sequence[str]) -> str:

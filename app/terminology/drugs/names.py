@@ -67,6 +67,11 @@ def says_more(later: ParsedName, earlier: ParsedName, vocabulary: DrugTables) ->
     return earlier.known - _loose(earlier.known, later.known, vocabulary) <= later.known
 
 
+def most_exact(names: frozenset[str], vocabulary: DrugTables) -> frozenset[str]:
+    """Without names such as bare "insulin" that a more exact one beside them makes redundant."""
+    return names - _loose(names, names, vocabulary)
+
+
 def are_fluids(names: Iterable[str], vocabulary: DrugTables) -> bool:
     return all("fluid" in vocabulary.classes_of(name) for name in names)
 
@@ -148,8 +153,7 @@ def _read(pieces: Sequence[_Piece], vocabulary: DrugTables) -> ParsedName:
             is_past_name = has_drug or bool(unknown)
         elif _may_be_ingredient(pieces, index, is_past_name):
             unknown.append(piece)
-    found = frozenset(known)
-    return ParsedName(found - _loose(found, found, vocabulary), _cleaned(unknown), route)
+    return ParsedName(most_exact(frozenset(known), vocabulary), _cleaned(unknown), route)
 
 
 def _names_something(pieces: Sequence[_Piece]) -> bool:

@@ -47,6 +47,9 @@ class Phrases(Generic[Meaning]):
         twin._longest_from = dict(self._longest_from)
         return twin
 
+    def meaning_of(self, word: str) -> Meaning | None:
+        return self._meanings.get((word,))
+
     def items(self) -> Iterator[tuple[str, Meaning]]:
         return ((" ".join(words), meaning) for words, meaning in self._meanings.items())
 

@@ -1,0 +1,23 @@
+"""What the safety checks read of an order or an allergy, beyond the code that models read."""
+
+from enum import StrEnum
+
+import msgspec
+
+
+class DrugDoubt(StrEnum):
+    """Why an order is checked as something other than its code."""
+
+    MISSPELT = "misspelt"
+    NAMES_DISAGREE = "names disagree"
+    ODD_ROUTE = "odd route"
+
+
+class OrderDetails(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    route: str = ""
+    """From `exact_routes.csv`, such as "intrathecal". Empty unless the order names just one."""
+    form: str = ""
+    """From `release_forms.csv`, such as "extended-release". Empty unless the order names one."""
+    checked_as: str = ""
+    """The drug code that the checks read in place of the order's own, where there are `doubts`."""
+    doubts: tuple[DrugDoubt, ...] = ()
