@@ -21,7 +21,7 @@ from app.models import STARTER, ModelBundle, locate
 from app.order_sets import Member, Orderable, OrderSet
 from app.safety import Safety
 from app.site import Site
-from app.site.order_sets import OrderSetSettings
+from app.site.profile import OrderSetSettings
 from app.tasks.advice import Hook
 from app.tasks.medications import MedicationsTask
 from app.tasks.medications.ranker import read_description

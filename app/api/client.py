@@ -19,7 +19,7 @@ from app.timeline.as_of import AsOf
 
 @dataclass(frozen=True)
 class AppState:
-    """What lives as long as the worker does."""
+    """The parts that live as long as the worker does."""
 
     service: Service
     hooks: Hooks
@@ -28,6 +28,8 @@ class AppState:
 
 @dataclass(slots=True)
 class RequestContext:
+    """One admitted request: its caller, its body, and the service that it may use."""
+
     app_state: AppState
     caller: Caller
     action: str
@@ -68,9 +70,9 @@ def respond(content: object, media_type: str = "application/json") -> Response:
     return Response(json, media_type=media_type)
 
 
-async def _session(request: Request) -> RequestContext:
-    session: RequestContext = request.scope["request_context"]
-    return session
+async def _context(request: Request) -> RequestContext:
+    context: RequestContext = request.scope["request_context"]
+    return context
 
 
-Client = Annotated[RequestContext, Depends(_session)]
+Client = Annotated[RequestContext, Depends(_context)]

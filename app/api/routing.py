@@ -1,6 +1,5 @@
 """Routers whose routes admit the caller before a byte of the body is read."""
 
-import inspect
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any, ClassVar
@@ -27,10 +26,11 @@ class GuardedRoute(APIRoute):
     needs: ClassVar[Scope | None] = None
     takes_client_tokens: ClassVar[bool] = False
     shortcut: Handler | None = None
-    """Set for a route that needs nothing from FastAPI's own layers."""
+    """The handler of a `direct` route, which needs nothing from FastAPI's own layers."""
 
     def __init__(self, *args: Any, openapi_extra: dict[str, Any] | None, **options: Any) -> None:
         self.bodies: Bodies | None = (openapi_extra or {}).get("bodies")
+        self.direct: bool = (openapi_extra or {}).get("direct", False)
         super().__init__(*args, **options)
 
     def get_route_handler(self) -> Handler:
@@ -38,11 +38,6 @@ class GuardedRoute(APIRoute):
         takes_body = bool((self.methods or set()) & {"POST", "PUT"})
         # FHIR is checked line by line as it is read, off the event loop.
         check_depth = takes_body and not self.path.startswith("/fhir")
-        # Solving FastAPI's dependencies costs as much as scoring, and these routes have none.
-        signature = inspect.signature(self.endpoint)
-        direct = (
-            list(signature.parameters) == ["client"] and signature.return_annotation is Response
-        )
         solve = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
@@ -58,13 +53,13 @@ class GuardedRoute(APIRoute):
             body = await _body_of(request, app_state) if takes_body else b""
             if check_depth:
                 check_nesting(body, "")
-            session = scope["request_context"] = RequestContext(app_state, caller, action, body)
-            if direct:
-                response: Response = await self.endpoint(session)
+            context = scope["request_context"] = RequestContext(app_state, caller, action, body)
+            if self.direct:
+                response: Response = await self.endpoint(context)
                 return response
             return await solve(request)
 
-        self.shortcut = guarded if direct else None
+        self.shortcut = guarded if self.direct else None
         return guarded
 
 

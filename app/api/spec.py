@@ -49,9 +49,15 @@ def documented(
     media_type: str = "application/json",
     *,
     body_required: bool = True,
+    direct: bool = False,
 ) -> dict[str, Any]:
-    """Options for a `GuardedRoute` that reads or writes its own bodies."""
-    return {"openapi_extra": {"bodies": Bodies(takes, gives, media_type, body_required)}}
+    """Options for a `GuardedRoute` that reads or writes its own bodies.
+
+    A `direct` route skips FastAPI's dependency solver, which costs as much as scoring does. Its
+    endpoint takes the `Client` alone, and returns a `Response`.
+    """
+    bodies = Bodies(takes, gives, media_type, body_required)
+    return {"openapi_extra": {"bodies": bodies, "direct": direct}}
 
 
 def parse(body: bytes, model: type[Model]) -> Model:
@@ -74,7 +80,7 @@ def describe_api(app: FastAPI) -> dict[str, Any]:
                 if bodies := getattr(route, "bodies", None):
                     _add_bodies(operation, bodies, schemas)
                 _add_refusals(operation, route.path, schemas)
-    schemas.add(spec["components"]["schemas"])
+    schemas.add(spec.get("components", {}).get("schemas", {}))
     found = schemas.by_name
     spec["components"] = {
         "schemas": {name: found[name] for name in sorted(found) if "ValidationError" not in name},

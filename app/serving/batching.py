@@ -1,4 +1,4 @@
-"""Answering whichever questions are waiting together. A lone question waits for nobody.
+"""Answering the requests that are waiting as one batch. A lone request waits for nobody.
 
 A batch costs one revision query, one cache read, one run of each graph and one audit commit.
 """
@@ -28,12 +28,14 @@ from app.tasks.task import PatientView
 LARGEST_BATCH = 64
 MOST_WAITING = 512
 _STUCK_SECONDS = 2.0
-# A request takes this many turns of the event loop, microseconds each, from socket to question.
+# A request takes this many turns of the event loop, microseconds each, to reach the batcher.
 _TURNS_TO_ARRIVE = 4
 
 
 @dataclass(slots=True)
 class _Job:
+    """One request on its way through the batcher."""
+
     request: PredictionRequest[Any, Any]
     engine: Engine
     """Fixed on arrival, so that a swap cannot pair one model with another's state."""
@@ -43,6 +45,12 @@ class _Job:
 
 
 class Batcher:
+    """Scores prediction requests in batches on one thread, and audits each before it is sent.
+
+    There is no timer: a batch is whatever arrived while the last one ran. A patient whose cached
+    state cannot be used is prepared on a reader thread, and joins a later batch.
+    """
+
     def __init__(self, database: Database, readers: WorkerPool) -> None:
         self._database = database
         self._readers = readers
@@ -202,7 +210,7 @@ def _score(jobs: list[_Job]) -> None:
         if len(jobs) == 1:
             jobs[0].result = error
             return
-        # One question's fault must not fail those that happened to wait beside it.
+        # One request's fault must not fail those that happened to wait beside it.
         for job in jobs:
             _score([job])
 

@@ -9,6 +9,8 @@ from app.csv_tables import read_text
 
 
 class Section(BaseModel):
+    """One table of `site.toml`, which refuses settings that it does not know."""
+
     # A misspelt setting must not be mistaken for its default.
     model_config = ConfigDict(extra="forbid", frozen=True)
 

@@ -71,6 +71,8 @@ DEFAULT_NOTE_PATTERNS: dict[NoteField, str] = {
 
 
 class NicuSettings(Section):
+    """`[nicu]`: which units are neonatal, and how numbers are read from their notes."""
+
     units: tuple[str, ...] = (
         "NICU",
         "neonatal",

@@ -2,21 +2,31 @@
 
 import tomllib
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import PositiveFloat, ValidationError
+from pydantic import (
+    Discriminator,
+    Field,
+    PositiveFloat,
+    Tag,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from app.csv_tables import read_text
 from app.errors import InvalidInput, explain
-from app.site.cards import CardSettings
 from app.site.fields import Section, SiteFile, SitePath
 from app.site.nicu import NicuSettings
-from app.site.order_sets import OrderSetSettings
-from app.site.safety import SafetySettings
+
+BuiltInPack = Literal["us", "kaas-hansen"]
+_CATALOGUE_SUFFIXES = (".csv", ".tsv", ".json", ".ndjson")
 
 
 class DataOrigin(Section):
+    """`[data]`: where the records came from, for the model card and the report."""
+
     name: str = "The site's own FHIR export"
     credit: str = ""
     simulated: bool = False
@@ -29,6 +39,8 @@ class DataOrigin(Section):
 
 
 class EncounterSettings(Section):
+    """`[encounters]`: which encounters make a hospital stay."""
+
     inpatient_classes: tuple[str, ...] = ("IMP", "ACUTE", "NONAC", "OBSENC", "SS", "inpatient")
     emergency_classes: tuple[str, ...] = ("EMER", "emergency")
     inpatient_identifier_systems: tuple[str, ...] = ()
@@ -38,6 +50,8 @@ class EncounterSettings(Section):
 
 
 class DrugSettings(Section):
+    """`[drugs]`: the oddities of a hospital's medication orders."""
+
     name_systems: tuple[str, ...] = ()
     """Systems whose codes or identifier values are really drug names."""
     duplicate_order_systems: tuple[str, ...] = ()
@@ -45,6 +59,8 @@ class DrugSettings(Section):
 
 
 class Maps(Section):
+    """`[maps]`: files that turn local codes into standard ones."""
+
     drugs: SiteFile | None = None
     codes: SiteFile | None = None
     units: SiteFile | None = None
@@ -52,7 +68,78 @@ class Maps(Section):
     rxnorm: SitePath | None = None
 
 
+def _kind_of_pack(value: Any) -> str:
+    """Anything with a suffix names a file, so a misspelt name is not reported as a lost file."""
+    return "name" if isinstance(value, str) and "." not in value else "file"
+
+
+class SafetySettings(Section):
+    """`[safety]`: the rules that orders are checked against."""
+
+    renal_pack: Annotated[
+        Annotated[BuiltInPack, Tag("name")] | Annotated[SiteFile, Tag("file")],
+        Discriminator(_kind_of_pack),
+    ] = "us"
+    rules_off: tuple[str, ...] = ()
+    risk_card_from: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """The risk of any inappropriate dose at which opening the chart shows a card."""
+    one_click_high_alert: bool = False
+    cross_reactivity: SiteFile | None = None
+    """Replaces the built-in table, as do `guards` and `high_alert`."""
+    guards: SiteFile | None = None
+    high_alert: SiteFile | None = None
+
+
+class OrderSetSettings(Section):
+    """`[order_sets]`: the hospital's catalogue of order sets."""
+
+    catalogue: tuple[SiteFile, ...] = ()
+    """CSV files, JSON or NDJSON files of PlanDefinitions, or folders of them."""
+    approve_discovered: bool | tuple[str, ...] = False
+    """Whether discovered sets may reach cards, or the ids of those that may."""
+
+    @field_validator("catalogue", mode="before")
+    @classmethod
+    def _list_files(cls, value: Any, info: ValidationInfo) -> Any:
+        entries = [value] if isinstance(value, str) else value
+        if not info.context or not isinstance(entries, list):
+            return entries
+        return [file for entry in entries for file in _catalogue_files(entry, info)]
+
+    def approves(self, set_id: str) -> bool:
+        approved = self.approve_discovered
+        return approved if isinstance(approved, bool) else set_id in approved
+
+
+def _catalogue_files(entry: Any, info: ValidationInfo) -> list[Any]:
+    folder = info.context["folder"] / entry if info.context and isinstance(entry, str) else None
+    if folder is None or not folder.is_dir():
+        return [entry]
+    files = [
+        str(path.resolve())
+        for path in sorted(folder.iterdir())
+        if path.suffix.lower() in _CATALOGUE_SUFFIXES and not path.name.startswith((".", "~$"))
+    ]
+    if not files:
+        raise InvalidInput(f"{folder} holds no {', '.join(_CATALOGUE_SUFFIXES)} file of order sets")
+    return files
+
+
+class CardSettings(Section):
+    """`[cards]`: which CDS Hooks cards are shown, and in what form."""
+
+    ehr: Literal["standard", "epic"] = "standard"
+    silent: bool = False
+    """Compute and audit every card, and show none."""
+    off: tuple[str, ...] = ()
+    """Kinds of card. They are checked when a model is loaded, since the tasks declare them."""
+    suggestion_codes: SiteFile | None = None
+    """The EHR's own code for each drug, order or set that a card may suggest."""
+
+
 class SiteProfile(Section):
+    """A whole `site.toml`. A bundle carries the one that it was trained with."""
+
     timezone: ZoneInfo = ZoneInfo("UTC")
     data: DataOrigin = DataOrigin()
     encounters: EncounterSettings = EncounterSettings()

@@ -1,7 +1,9 @@
 import json
+from dataclasses import make_dataclass
 
 import pytest
 import schemathesis
+from fastapi import FastAPI
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
@@ -11,6 +13,8 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
+from app.api.routing import guarded_router
+from app.api.spec import describe_api, documented
 from tests.support.charts import Chart
 from tests.support.openapi import SPEC, current_spec
 
@@ -30,6 +34,22 @@ def test_the_published_spec_is_current():
 
 def test_the_spec_is_valid_openapi():
     schemathesis.openapi.from_dict(PUBLISHED).validate()
+
+
+def test_a_renal_driver_is_described_with_its_value_and_its_words():
+    schemas = PUBLISHED["components"]["schemas"]
+    driver = schemas["DoseRisk"]["properties"]["drivers"]["items"]["$ref"].rpartition("/")[2]
+    assert {"value", "in_words"} <= schemas[driver]["properties"].keys()
+
+
+def test_two_classes_of_one_name_are_refused():
+    app, router = FastAPI(), guarded_router(None, "Trial")
+    for field in ("effect", "value"):
+        driver = make_dataclass("Driver", [(field, float)])
+        router.get(f"/{field}", **documented(gives=[driver]))(lambda: None)
+    app.router.routes.extend(router.routes)
+    with pytest.raises(ValueError, match="named Driver"):
+        describe_api(app)
 
 
 def aim_at(case, patient_id):

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 from random import Random
 
+from tests.support.answers import all_answers, comparable
 from tests.support.charts import Chart
 
 DRUGS = ["furosemide", "metformin", "vancomycin", "acetaminophen", "ondansetron", "zorblex"]
@@ -121,6 +122,23 @@ class Story:
         self.chart.stay["location"].append(moved)
         self.chart.stay["location"][0]["period"] = {"start": self.chart.time(0)}
         self._write(self.chart.stay, hour)
+
+
+def every_answer(service, story, at):
+    """Every task's answer, the dose check of a basket, and the warnings that the hooks show."""
+    chart = story.chart
+    drafts = [chart.draft(drug, 1000, "BID", id=f"draft-{n}") for n, drug in enumerate(DRUGS)]
+    query = {"patient_id": story.id, "at": at, "draft_orders": drafts}
+    answers = {"dose-check": service.post("/predict/dose-check", query)}
+    for hook in ("patient-view", "order-select", "order-sign"):
+        cards = service.cards(chart.hook(hook, drafts, extension={"wardcast.at": at}))
+        # A suggestion's text rounds a probability, which float error could tip either way.
+        answers[hook] = [
+            (card["indicator"], card["summary"], card["detail"])
+            for card in cards
+            if card["indicator"] != "info"
+        ]
+    return all_answers(service, story.id, at) | comparable(answers, story.id)
 
 
 def cut_back(resources, time):

@@ -5,8 +5,8 @@ from random import Random
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.invariants.stories import HOURS, Story, cut_back
-from tests.support.answers import all_answers, assert_same_answers
+from tests.invariants.stories import HOURS, Story, cut_back, every_answer
+from tests.support.answers import assert_same_answers
 
 seeds = st.integers(0, 2**32)
 
@@ -35,7 +35,7 @@ def test_cutting_a_record_back_leaves_the_answer_at_that_time(each_store, seed, 
     each_store.feed(*cut_back(exports[1], at))
     each_store.medications(whole)
 
-    assert_same_answers(all_answers(each_store, whole.id, at), all_answers(each_store, cut.id, at))
+    assert_same_answers(every_answer(each_store, whole, at), every_answer(each_store, cut, at))
 
 
 @settings(max_examples=6)
@@ -53,8 +53,8 @@ def test_any_order_batching_and_repetition_equals_one_clean_load(each_store, see
 
     clean = clean_load(each_store, seed, length)
     for at in (story.chart.time(HOURS + 1), story.chart.time(rng.randint(1, HOURS))):
-        expected = all_answers(each_store, clean.id, at)
-        assert_same_answers(all_answers(each_store, story.id, at), expected)
+        expected = every_answer(each_store, clean, at)
+        assert_same_answers(every_answer(each_store, story, at), expected)
 
 
 @settings(max_examples=3)
@@ -72,5 +72,5 @@ def test_each_write_shows_in_the_next_answer_of_any_replica(
         rng.choice(replicas).feed(story.versions[written - 1])
 
         clean = clean_load(each_store, seed, length, lambda s, n=written: s.versions[:n])
-        expected = all_answers(each_store, clean.id, at)
-        assert_same_answers(all_answers(rng.choice(replicas), story.id, at), expected)
+        expected = every_answer(each_store, clean, at)
+        assert_same_answers(every_answer(rng.choice(replicas), story, at), expected)

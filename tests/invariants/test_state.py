@@ -1,5 +1,6 @@
 """What cached state costs, and when it may be used."""
 
+import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -10,8 +11,9 @@ from app.fhir.parsing import ParsedBatch
 from app.fhir.payloads import take_body
 from app.serving.requests import to_json
 from app.state.states import CacheOutcome, view_of
+from app.storage import audit
 from app.timeline.as_of import AsOf
-from tests.invariants.stories import HOURS, Story
+from tests.invariants.stories import HOURS, Story, every_answer
 from tests.support.answers import all_answers, assert_same_answers
 from tests.support.charts import Chart, bundle
 
@@ -133,17 +135,31 @@ def test_damaged_state_is_rebuilt(service, chart):
     assert_same_answers(all_answers(service, chart.id, chart.time(48)), expected)
 
 
-def test_an_answer_does_not_depend_on_who_shares_its_batch(service):
-    stories = [Story(seed) for seed in range(12)]
+def test_an_answer_does_not_depend_on_who_shares_its_batch(service, monkeypatch):
+    stories = [Story(seed) for seed in range(8)]
     service.feed(*(resource for story in stories for resource in story.final))
 
     def answers(story):
-        return all_answers(service, story.id, story.chart.time(HOURS + 1))
+        return every_answer(service, story, story.chart.time(HOURS + 1))
 
     alone = list(map(answers, stories))
-    with ThreadPoolExecutor(12) as pool:
+    everyone, ask, record, sizes = asyncio.Barrier(8), service.service.ask, audit.record, set()
+
+    async def ask_together(*given):
+        await asyncio.wait_for(everyone.wait(), 60)
+        return await ask(*given)
+
+    def record_batch(database, rows, *cards):
+        if rows and not rows[0].action.endswith("timeline"):
+            sizes.add(len(rows))
+        record(database, rows, *cards)
+
+    monkeypatch.setattr(service.service, "ask", ask_together)
+    monkeypatch.setattr(audit, "record", record_batch)
+    with ThreadPoolExecutor(8) as pool:
         for together, expected in zip(pool.map(answers, stories), alone, strict=True):
             assert_same_answers(together, expected)
+    assert sizes == {8}
 
 
 def test_a_prefetch_leaves_the_stored_record_cached_for_the_next_call(service, chart):

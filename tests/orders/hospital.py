@@ -5,8 +5,7 @@ from dataclasses import replace
 from app.safety import Safety
 from app.site import Site
 from app.site.fields import SiteFile
-from app.site.order_sets import OrderSetSettings
-from app.site.profile import SiteProfile
+from app.site.profile import OrderSetSettings, SiteProfile
 from app.tasks.orders import OrdersTask
 from app.tasks.task import PatientView
 from app.timeline.clock import HOUR

@@ -18,6 +18,10 @@ def all_answers(service, patient_id, at=None):
         answers[path] = service.post(path, query)
     for risk in ("dose-risk", "discharge-risk"):
         answers[risk] = service.get(f"/patients/{patient_id}/{risk}", **when)
+    return comparable(answers, patient_id)
+
+
+def comparable(answers, patient_id):
     return dict(_leaves(json.loads(json.dumps(answers).replace(patient_id, "patient")), ""))
 
 

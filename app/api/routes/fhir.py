@@ -23,6 +23,7 @@ router = guarded_router(Scope.INGEST, "FHIR")
 ResourceType = Annotated[str, Path(pattern="^[A-Z][A-Za-z]{1,62}$")]
 ResourceId = Annotated[str, Path(pattern=ID_PATTERN)]
 _WRITE = documented([FHIR_RESOURCE], [FHIR_RESOURCE], FHIR_JSON)
+_DIRECT_WRITE = documented([FHIR_RESOURCE], [FHIR_RESOURCE], FHIR_JSON, direct=True)
 _REPLY = documented(gives=[FHIR_RESOURCE], media_type=FHIR_JSON)
 _BULK_BYTES = MEBIBYTE // 4
 
@@ -37,7 +38,7 @@ async def _write(client: RequestContext, action: Callable[[Ingest], Receipt]) ->
 
 
 @router.post("/fhir/", include_in_schema=False)
-@router.post("/fhir", response_class=Response, **_WRITE)
+@router.post("/fhir", response_class=Response, **_DIRECT_WRITE)
 async def post_resources(client: Client) -> Response:
     """A Bundle of any type, one resource, or NDJSON. Answers 200 once it is stored."""
     return await _write(client, lambda ingest: ingest.post(client.body))

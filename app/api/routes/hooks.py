@@ -36,7 +36,7 @@ def _add_service(hook: Hook) -> None:
         return respond({})
 
     path = f"/cds-services/{hook}"
-    router.post(path, name=hook.value, **documented([HookRequest], [Cards]))(call)
+    router.post(path, name=hook.value, **documented([HookRequest], [Cards], direct=True))(call)
     router.post(f"{path}/feedback", name=f"{hook} feedback", **documented([Feedback]))(
         give_feedback
     )

@@ -28,7 +28,9 @@ class _Either(msgspec.Struct):
 
 @router.post(
     "/predict/medications",
-    **documented(takes=[MedicationsQuery, HookRequest], gives=[MedicationsAnswer, Cards]),
+    **documented(
+        takes=[MedicationsQuery, HookRequest], gives=[MedicationsAnswer, Cards], direct=True
+    ),
 )
 async def rank_medications(client: Client) -> Response:
     """The drugs most likely to be ordered next. Given a CDS Hooks request, answers with cards."""

@@ -49,7 +49,9 @@ class AssociationsQuery(BaseModel):
     kinds: Kinds = []
 
 
-@router.post("/predict/orders", **documented(takes=[OrdersQuery], gives=[OrdersAnswer]))
+@router.post(
+    "/predict/orders", **documented(takes=[OrdersQuery], gives=[OrdersAnswer], direct=True)
+)
 async def rank_orders(client: Client) -> Response:
     """The orders most likely in the next 24 hours."""
     query = parse(client.body, OrdersQuery)
@@ -57,7 +59,10 @@ async def rank_orders(client: Client) -> Response:
     return respond(await client.ask(TaskMethod(OrdersTask, OrdersTask.rank_orders), query, options))
 
 
-@router.post("/predict/order-sets", **documented(takes=[OrderSetsQuery], gives=[OrderSetsAnswer]))
+@router.post(
+    "/predict/order-sets",
+    **documented(takes=[OrderSetsQuery], gives=[OrderSetsAnswer], direct=True),
+)
 async def rank_order_sets(client: Client) -> Response:
     """The order sets most likely to be used in the next 24 hours, each with its items ranked."""
     query = parse(client.body, OrderSetsQuery)
@@ -66,7 +71,10 @@ async def rank_order_sets(client: Client) -> Response:
     return respond(await client.ask(TaskMethod(OrdersTask, OrdersTask.rank_sets), query, options))
 
 
-@router.post("/associations", **documented(takes=[AssociationsQuery], gives=[AssociationsAnswer]))
+@router.post(
+    "/associations",
+    **documented(takes=[AssociationsQuery], gives=[AssociationsAnswer], direct=True),
+)
 async def associations(client: Client) -> Response:
     """The orders that followed these items in the training patients. It needs no patient."""
     query = Query(**dict(parse(client.body, AssociationsQuery)))

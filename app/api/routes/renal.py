@@ -24,7 +24,9 @@ class DoseCheckQuery(PatientQuery):
     )
 
 
-@router.post("/predict/dose-check", **documented(takes=[DoseCheckQuery], gives=[DoseCheck]))
+@router.post(
+    "/predict/dose-check", **documented(takes=[DoseCheckQuery], gives=[DoseCheck], direct=True)
+)
 async def dose_check(client: Client) -> Response:
     """Holds each draft, with the active orders of its drug, against the renal rule pack."""
     query = parse(client.body, DoseCheckQuery)

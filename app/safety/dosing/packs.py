@@ -13,7 +13,7 @@ from app.safety.kidney import KidneyMeasure
 from app.safety.matching import DrugMatcher
 from app.safety.tables import Comparison, TableRow, built_in, comparison_in, lines_of
 from app.site.fields import SiteFile
-from app.site.safety import SafetySettings
+from app.site.profile import SafetySettings
 from app.terminology.drugs import Lexicon
 from app.terminology.drugs.amounts import dose_unit
 from app.timeline.dosing import OTHER_REASON

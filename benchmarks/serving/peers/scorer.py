@@ -56,24 +56,24 @@ class Scorer:
     def answer(self, queries: Sequence[Query]) -> list[bytes]:
         """One revision query, one cache read, one run of each graph and one audit commit."""
         now = time.time()
-        questions = [
+        requests = [
             PredictionRequest(
                 caller=self._holder_of(query.key),
                 action="predict/medications",
                 patient_id=query.patient_id,
-                moment=AsOf(now, from_datetime(query.at) if query.at else None),
+                as_of=AsOf(now, from_datetime(query.at) if query.at else None),
                 scorer=_RANK,
                 options=query.top_k,
             )
             for query in queries
         ]
-        wanted = [(question.patient_id, question.moment) for question in questions]
+        wanted = [(request.patient_id, request.as_of) for request in requests]
         patients = [
-            view_of(patient_id, state, moment, ())
-            for (patient_id, moment), state in zip(wanted, self.current_states(wanted), strict=True)
+            view_of(patient_id, state, as_of, ())
+            for (patient_id, as_of), state in zip(wanted, self.current_states(wanted), strict=True)
         ]
         answers = _RANK(self.engine, patients, [query.top_k for query in queries])
-        served = list(map(serve, questions, patients, answers))
+        served = list(map(serve, requests, patients, answers))
         audit.record(self.database, [each.audit for each in served])
         return [each.json for each in served]
 
@@ -82,9 +82,9 @@ class Scorer:
         cached = states.current(patient_id for patient_id, _ in wanted)
         return [
             state
-            if (state := cached[patient_id]) and state.holds_at(moment.cutoff)
-            else states.refresh(patient_id, moment)[0]
-            for patient_id, moment in wanted
+            if (state := cached[patient_id]) and state.holds_at(as_of.cutoff)
+            else states.refresh(patient_id, as_of)[0]
+            for patient_id, as_of in wanted
         ]
 
     def _holder_of(self, key: str) -> str:

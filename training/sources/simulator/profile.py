@@ -1,8 +1,7 @@
 """The simulated hospital's site profile, for an export and for the demo's ward."""
 
 from app.site.fields import SiteFile
-from app.site.order_sets import OrderSetSettings
-from app.site.profile import DataOrigin, Maps, SiteProfile
+from app.site.profile import DataOrigin, Maps, OrderSetSettings, SiteProfile
 from training.sources.export import Origin
 from training.sources.simulator.catalogue import catalogue_csv
 from training.sources.simulator.charting import ZONE
