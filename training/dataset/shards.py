@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
+from app.timeline.details import OrderDetails
 from app.timeline.dosing import Dosing
 from app.timeline.events import Event, Kind
 
@@ -20,14 +21,19 @@ _MEDS_TYPES = {
     "description": pa.string(),
     "parent_codes": pa.list_(pa.string()),
 }
-_dosing = msgspec.json.Decoder(Dosing)
+# These fields are structs, and are stored as JSON.
+_DECODE = {
+    "dosing": msgspec.json.Decoder(Dosing).decode,
+    "details": msgspec.json.Decoder(OrderDetails).decode,
+}
 
 
 def write_shard(path: Path, timelines: Sequence[tuple[int, Sequence[Event]]]) -> None:
     events = [event for _, timeline in timelines for event in timeline]
     columns = {column: [getattr(e, field) for e in events] for field, column in _COLUMNS.items()}
     columns["kind"] = [event.kind.value for event in events]
-    columns["dosing"] = [e.dosing and msgspec.json.encode(e.dosing).decode() for e in events]
+    for name in _DECODE:
+        columns[name] = [value and msgspec.json.encode(value).decode() for value in columns[name]]
     subjects = [subject for subject, timeline in timelines for _ in timeline]
     known_at = pl.when(pl.col("known_at").is_finite()).then(pl.col("known_at"))
     code = pl.concat_str("kind", "item", separator="//").replace("death//death", "MEDS_DEATH")
@@ -64,7 +70,8 @@ def read_shard(path: Path) -> dict[int, list[Event]]:
     frame = frame.drop_nulls("kind")
     columns = {column: frame[column].to_list() for column in _COLUMNS.values()}
     columns["kind"] = list(map({kind.value: kind for kind in Kind}.__getitem__, columns["kind"]))
-    columns["dosing"] = [json and _dosing.decode(json) for json in columns["dosing"]]
+    for name, decode in _DECODE.items():
+        columns[name] = [json and decode(json) for json in columns[name]]
     timelines: dict[int, list[Event]] = {}
     for subject, event in zip(frame["subject_id"], map(Event, *columns.values()), strict=True):
         timelines.setdefault(subject, []).append(event)
