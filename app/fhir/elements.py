@@ -6,6 +6,7 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 
 from app.fhir.times import FhirTime
+from app.terminology.drugs.directions import Directions, directions_in
 from app.timeline.coding import Coding
 
 # Wider than FHIR's own rule: real ids reach 194 characters and hold underscores.
@@ -13,6 +14,7 @@ ID_PATTERN = r"^[^\s/?#\x00-\x1f]{1,255}$"
 Id = Annotated[str, msgspec.Meta(pattern=ID_PATTERN.replace("$", r"\Z"))]
 # Some sources put the product's strength where the directions belong: "400 mg Tablet".
 ONLY_A_PRODUCT = re.compile(r"([\d.-]+ x )?[\d.,/ -]+ ?(mg|g|mcg) ?(tab|cap)\w*", re.IGNORECASE)
+MOST_DOSAGES = 24
 _LONGEST_LABEL = 100
 
 
@@ -118,11 +120,16 @@ class Extension(Element):
 class Repeat(Element):
     bounds_period: Period | None = None
     bounds_duration: Quantity | None = None
+    bounds_range: Range | None = None
     count: float | None = None
     count_max: float | None = None
+    duration: float | None = None
+    duration_max: float | None = None
+    duration_unit: str = ""
     frequency: float | None = None
     frequency_max: float | None = None
     period: float | None = None
+    period_max: float | None = None
     period_unit: str = ""
     day_of_week: list[str] = []
     time_of_day: list[str] = []
@@ -156,6 +163,9 @@ class Dosage(DoseAndRate):
 
     sequence: int | None = None
     text: str = ""
+    patient_instruction: str = ""
+    modifier_extension: list[Element] = []
+    """Only that there is one is kept."""
     timing: Timing | None = None
     as_needed_boolean: bool = False
     as_needed_codeable_concept: Concept | None = None
@@ -163,10 +173,20 @@ class Dosage(DoseAndRate):
     method: Concept | None = None
     dose_and_rate: list[DoseAndRate] | DoseAndRate = []
     max_dose_per_period: Ratio | None = None
+    max_dose_per_administration: Quantity | None = None
+    extracted: Directions | None = None
+    """The numbers that were in its words. What a sender puts here is replaced."""
 
 
-def drop_directions(dosages: list[Dosage]) -> None:
-    """Directions in words are never read, and may name people."""
-    for dosage in dosages:
+def drop_directions(dosages: list[Dosage], drug_name: str) -> None:
+    """Directions in words may name people, so only their numbers and their route are kept."""
+    for place, dosage in enumerate(dosages):
         if len(dosage.text) > _LONGEST_LABEL or not ONLY_A_PRODUCT.fullmatch(dosage.text):
-            dosage.text = ""
+            words, dosage.text = dosage.text or dosage.patient_instruction, ""
+        else:
+            words = dosage.patient_instruction
+        is_read = words and place < MOST_DOSAGES
+        read = directions_in(words, drug_name) if is_read else None
+        dosage.extracted, dosage.patient_instruction = read, ""
+        if read and read.route and not wordings(dosage.route):
+            dosage.route = Concept(text=read.route)

@@ -21,6 +21,7 @@ class Gap(StrEnum):
     NO_ROUTE = "no_route"
     NO_DOSE = "no_dose"
     NO_FREQUENCY = "no_frequency"
+    UNCLEAR_DOSAGE = "unclear_dosage"
     OTHER_ORDER = "other_order"
 
     @property
@@ -46,6 +47,7 @@ _EXPLANATIONS = {
     Gap.NO_ROUTE: "The order gives no route, and the rule depends on it.",
     Gap.NO_DOSE: "The dose could not be read in milligrams.",
     Gap.NO_FREQUENCY: "The frequency could not be read.",
+    Gap.UNCLEAR_DOSAGE: "The directions disagree, or say more than could be read.",
     Gap.OTHER_ORDER: "Another order of this drug has a dose or frequency that could not be read.",
 }
 

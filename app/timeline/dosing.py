@@ -40,6 +40,8 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True, gc=
     """What one dose by weight may not pass, in milligrams or in `unit`."""
     doubtful: bool = False
     """Some of the instruction was not understood, so it may ask for more than is read here."""
+    weekdays: tuple[int, ...] = ()
+    """The only days on which it is given, with 0 for Monday."""
 
     @property
     def is_single(self) -> bool:

@@ -143,6 +143,7 @@ def test_a_dose_by_weight_meets_a_limit_in_milligrams():
 def test_daily_amounts_infusions_and_caps():
     thrice = {"timing": {"code": {"text": "TID"}}}
     cap = {"maxDosePerPeriod": {"numerator": amount(600, "mg"), "denominator": amount(24, "h")}}
+    cap["asNeededBoolean"] = True
     infusion = {"doseAndRate": [{"rateQuantity": amount(250, "mg/h")}]}
     given = [dose(900, "mg/day") | thrice, dose(300, "mg") | thrice | cap, infusion]
     read = [steps("gabapentin", dosage)[0] for dosage in given]

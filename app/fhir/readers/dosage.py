@@ -1,35 +1,25 @@
-"""FHIR Dosage to how much of a drug is asked for."""
+"""FHIR Dosage to `Dosing`. What cannot be read is left as None, and never guessed."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from app.fhir.elements import Dosage, DoseAndRate, Quantity, Range, Ratio, each, repeat_in, wordings
-from app.fhir.readers.schedule import frequency_of
-from app.fhir.readers.strength import measured, strengths_of
+from app.fhir.elements import MOST_DOSAGES, Dosage, Quantity, Repeat, each, repeat_in
+from app.fhir.readers.amounts import AmountReader, Portion
+from app.fhir.readers.schedule import frequency_of, hours_in, hours_of_each
 from app.fhir.record import Record
 from app.fhir.resources.medications import DrugFact, MedicationDispense, MedicationRequest
 from app.terminology.drugs import Drug
-from app.terminology.drugs.amounts import HOURS, DoseUnit
-from app.terminology.drugs.strengths import Strength
+from app.terminology.drugs.directions import Directions
+from app.terminology.drugs.frequencies import Frequency
+from app.timeline.clock import DAY
 from app.timeline.dosing import OTHER_REASON, Dosing, Step
 
-_MOST_STEPS = 24
 _MOST_REASONS = 8
-_USUAL_TABLETS = (0.5, 1, 1.5, 2, 3, 4)
-
-
-class _Dose(NamedTuple):
-    mg: float | None = None
-    parts: tuple[float, ...] = ()
-    per_kg: bool = False
-    hours: float | None = None
-    """Set when the amount is the total over this time."""
-
-    def times(self, factor: float) -> "_Dose":
-        mg = None if self.mg is None else round(self.mg * factor, 6)
-        return self._replace(mg=mg, parts=tuple(round(p * factor, 6) for p in self.parts))
+_AMOUNT_FIELDS = ("mg", "parts", "per_kg", "amount", "unit", "cap", "continuous")
+_TIMING_FIELDS = ("per_day", "count", "worst_day", "least_hours", "weekdays")
+_NO_DIRECTIONS = Directions()
 
 
 def dosing_of(order: MedicationRequest, drug: Drug, record: Record) -> Dosing | None:
@@ -62,12 +52,15 @@ def _dosing(steps: Sequence[Step], reasons: tuple[str, ...]) -> Dosing:
 
 
 def _filled(step: Step, other: Step) -> Step:
-    if step.mg is None and other.mg is not None:
-        step = replace(step, mg=other.mg, parts=other.parts, per_kg=other.per_kg)
+    taken: tuple[str, ...] = ()
+    if step.mg is None and (other.mg or (other.amount and not step.amount)):
+        taken += _AMOUNT_FIELDS
     if step.per_day is None and step.count is None:
-        as_needed = step.as_needed or other.as_needed
-        step = replace(step, per_day=other.per_day, count=other.count, as_needed=as_needed)
-    return step
+        taken += _TIMING_FIELDS
+        step = replace(step, as_needed=step.as_needed or other.as_needed)
+    if taken and other.doubtful:
+        taken += ("doubtful",)
+    return replace(step, **{name: getattr(other, name) for name in taken})
 
 
 def _reasons(order: MedicationRequest, record: Record) -> tuple[str, ...]:
@@ -79,136 +72,182 @@ def _reasons(order: MedicationRequest, record: Record) -> tuple[str, ...]:
 
 
 def _steps(fact: DrugFact, dosages: Sequence[Dosage], drug: Drug, record: Record) -> list[Step]:
-    if len(dosages) > _MOST_STEPS:
+    if len(dosages) > MOST_DOSAGES:
         return [Step()]
-    return [
-        _step(dosage, _phase(place, dosages), _Product(fact, drug, dosage, record), record)
-        for place, dosage in enumerate(dosages)
-    ]
+    has_ended = isinstance(fact, MedicationRequest) and fact.has_ended
+    steps = []
+    for dosage, phase in zip(dosages, _phases(dosages), strict=True):
+        written = dosage.extracted or _NO_DIRECTIONS
+        # Some EHRs put the whole order's directions on each of its instructions.
+        if len(dosages) > 1 and _says_the_whole_order(dosage, dosages):
+            written = _NO_DIRECTIONS
+        amounts = AmountReader(fact, drug, dosage, record)
+        steps.append(_step(dosage, written, amounts, _course(dosage, phase, record), has_ended))
+    return steps
 
 
-def _phase(place: int, dosages: Sequence[Dosage]) -> int:
-    """Instructions follow one another where they are numbered, or where each has a length."""
-    if len(dosages) == 1:
-        return 0
+def _says_the_whole_order(dosage: Dosage, dosages: Sequence[Dosage]) -> bool:
+    written = dosage.extracted
+    is_repeated = sum(other.extracted == written for other in dosages) > 1
+    return written is not None and dosage.timing is not None and (written.partial or is_repeated)
+
+
+def _phases(dosages: Sequence[Dosage]) -> list[int]:
+    """Instructions follow one another only where they are numbered, and otherwise run together."""
+    numbers = [dosage.sequence for dosage in dosages if dosage.sequence is not None]
+    if len(dosages) < 2 or len(numbers) < len(dosages) or _are_one_regimen(dosages):
+        return [0] * len(dosages)
+    return list(map(sorted(set(numbers)).index, numbers))
+
+
+def _are_one_regimen(dosages: Sequence[Dosage]) -> bool:
+    """As a morning and an evening dose are, or a regular and a rescue dose, though numbered."""
     repeats = [repeat_in(dosage.timing) for dosage in dosages]
-    has_length = [bool(r.bounds_duration or r.count) for r in repeats]
-    if not any(has_length) and all(r.when or r.time_of_day for r in repeats):
-        return 0  # A morning and an evening dose, whatever their numbers.
-    sequences = [dosage.sequence or 0 for dosage in dosages]
-    if any(sequences):
-        return sorted(set(sequences)).index(sequences[place])
-    return sum(has_length[:place])
+    lengths = [(r.bounds_duration, r.bounds_range, r.count) for r in repeats]
+    if any(length != lengths[0] for length in lengths):
+        return False
+    times = [(*r.when, *r.time_of_day, *r.day_of_week) for r in repeats]
+    if any(lengths[0]):
+        return all(times) and len(set(times)) == len(times)
+    return all(times) or len(set(map(_is_as_needed, dosages))) > 1
 
 
-def _step(dosage: Dosage, phase: int, product: "_Product", record: Record) -> Step:
-    frequency, repeat = frequency_of(dosage.timing), repeat_in(dosage.timing)
-    dose, per_day = product.dose(), frequency.per_day
-    if dose.hours is not None:
-        per_day = per_day or 1.0
-        dose = dose.times(24 / dose.hours / per_day)
-    if (most := product.doses_a_day_within(dosage.max_dose_per_period, dose)) is not None:
-        per_day = min(per_day or most, most)
-    bounds, hours = repeat.bounds_period, _hours_in(repeat.bounds_duration)
-    as_needed = dosage.as_needed_boolean or bool(dosage.as_needed_codeable_concept)
+def _is_as_needed(dosage: Dosage) -> bool:
+    return dosage.as_needed_boolean or bool(dosage.as_needed_codeable_concept)
+
+
+def _course(dosage: Dosage, phase: int, record: Record) -> Step:
+    """A step that says only when it runs."""
+    repeat = repeat_in(dosage.timing)
+    bounds, longest = repeat.bounds_period, repeat.bounds_range and repeat.bounds_range.high
+    length = repeat.bounds_duration or longest or None
+    hours = hours_in(length) if length and length.value is not None else None
     return Step(
-        mg=dose.mg,
-        per_day=per_day,
         starts_at=record.earliest(bounds.start) if bounds else None,
-        count=frequency.count,
-        as_needed=as_needed or frequency.as_needed,
-        per_kg=dose.per_kg,
         ends_at=record.dated(bounds.end).at if bounds and bounds.end else None,
         days=hours / 24 if hours else None,
         phase=phase,
-        parts=dose.parts,
     )
 
 
-def _hours_in(duration: Quantity | None) -> float | None:
-    if duration is None:
+def _step(
+    dosage: Dosage, written: Directions, amounts: AmountReader, course: Step, has_ended: bool
+) -> Step:
+    days, repeat = course.days, repeat_in(dosage.timing)
+    if days is None and course.starts_at and course.ends_at:
+        # When an order was stopped says nothing of how long it was meant to last.
+        days = 1.0 if has_ended else (course.ends_at - course.starts_at) / DAY
+    understood = _NO_DIRECTIONS if written.partial else written
+    frequency = frequency_of(dosage.timing, understood.frequency, days)
+    dose = amounts.dose(understood.doses, frequency.continuous)
+    doubtful = frequency.doubtful or bool(dosage.modifier_extension)
+    doubtful |= written.partial and _may_ask_for_more(written, frequency, dose, amounts)
+    step = replace(
+        course,
+        per_day=frequency.per_day,
+        count=frequency.count,
+        as_needed=_is_as_needed(dosage) or frequency.as_needed,
+        days=course.days or frequency.days,
+        worst_day=frequency.worst_day,
+        least_hours=frequency.least_hours,
+        weekdays=frequency.weekdays,
+        doubtful=doubtful,
+    )
+    if dose.hours is not None:
+        runs_for = hours_of_each(repeat) or understood.over_hours
+        runs_for = runs_for or (amounts.hours_of_rate if frequency.is_stated else None)
+        step, dose = _spread(step, dose, dose.hours, runs_for)
+    step, dose = _within_dose_cap(step, dose, _dose_cap(dosage, understood, amounts), amounts)
+    if dose.size and (cap := _period_cap(dosage, understood)):
+        step = _within_period_cap(step, dose, *cap, amounts, repeat)
+    if dose.unit == "mg":
+        return replace(step, mg=dose.size, parts=dose.parts, per_kg=dose.per_kg)
+    return replace(step, amount=dose.size, unit=dose.unit, per_kg=dose.per_kg)
+
+
+def _may_ask_for_more(
+    written: Directions, frequency: Frequency, dose: Portion, amounts: AmountReader
+) -> bool:
+    """Whether what was made out of directions that were not understood goes beyond the fields."""
+    if not (dose.size and (frequency.is_stated or dose.hours)):
+        return False  # The order is unread as it is.
+    most = frequency.worst_day or frequency.per_day or math.inf
+    more_often = (written.frequency.per_day or 0) > most * 1.001
+    larger = any(amounts.written(amount).exceeds(dose) for amount in written.doses)
+    return written.changes or more_often or larger
+
+
+def _spread(
+    step: Step, rate: Portion, hours: float, runs_for: float | None
+) -> tuple[Step, Portion]:
+    """An amount in so many `hours`, as doses."""
+    dose, per_day = rate._replace(hours=None), step.per_day
+    if hours >= 24:
+        # A total for a day or a week, which the frequency divides.
+        if per_day is None:
+            return replace(step, per_day=24 / hours, continuous=hours == 24), dose
+        doses = per_day * 7 / (len(step.weekdays) or 7) if hours == 24 else per_day * hours / 24
+        return step, dose.times(1 / doses)
+    if runs_for and per_day and runs_for * (step.worst_day or per_day) < 24:
+        return step, dose.times(runs_for / hours)
+    if runs_for and per_day is None and runs_for < 24:
+        step = replace(step, count=step.count or 1.0, continuous=(step.count or 1) == 1)
+        return step, dose.times(runs_for / hours)
+    days = step.days or (runs_for / 24 if runs_for and not (per_day or step.count) else None)
+    step = replace(
+        step, per_day=1.0, count=None, days=days, worst_day=None, least_hours=None, continuous=True
+    )
+    return step, dose.times(24 * min(days or 1, 1) / hours)
+
+
+def _dose_cap(dosage: Dosage, written: Directions, amounts: AmountReader) -> Portion:
+    if written.cap and written.cap_hours is None and not dosage.max_dose_per_administration:
+        return amounts.written(written.cap)
+    return amounts.of(dosage.max_dose_per_administration)
+
+
+def _within_dose_cap(
+    step: Step, dose: Portion, cap: Portion, amounts: AmountReader
+) -> tuple[Step, Portion]:
+    """A cap holds down a dose by weight or a range. Under a fixed dose it only contradicts it."""
+    if cap.size is None or step.continuous:
+        return step, dose
+    if _caps_a_dose_by_weight(cap, dose):
+        return replace(step, cap=cap.size), dose
+    share = cap.ratio_to(dose) or 1
+    return step, dose.times(share) if amounts.least_share <= share < 1 else dose
+
+
+def _caps_a_dose_by_weight(cap: Portion, dose: Portion) -> bool:
+    return dose.per_kg and not (cap.per_kg or cap.hours or cap.parts) and cap.unit == dose.unit
+
+
+def _period_cap(dosage: Dosage, written: Directions) -> tuple[Quantity, float] | None:
+    """The most that may be given in so many hours."""
+    if (ratio := dosage.max_dose_per_period) and ratio.numerator:
+        most, hours = ratio.numerator, hours_in(ratio.denominator)
+    elif written.cap:
+        most, hours = Quantity(value=written.cap[0], unit=written.cap[1]), written.cap_hours
+    else:
         return None
-    unit = HOURS.get(duration.code.lower()) or HOURS.get(duration.unit.lower())
-    value = 1.0 if duration.value is None else duration.value
-    return value * unit if unit and 1e-6 < value < 1e6 else None
+    return (most, hours) if hours and hours <= 24 else None
 
 
-class _Product(NamedTuple):
-    fact: DrugFact
-    drug: Drug
-    dosage: Dosage
-    record: Record
-
-    def dose(self) -> _Dose:
-        """The first amount that can be read, unless a later one tells its ingredients apart."""
-        is_combination, first = len(self.drug.ingredients) > 1, _Dose()
-        for amount, unit in self._amounts():
-            dose = self._in_milligrams(amount, unit)
-            if dose.parts or (dose.mg and not is_combination):
-                return dose
-            first = first if first.mg else dose
-        return first
-
-    def doses_a_day_within(self, cap: Ratio | None, dose: _Dose) -> float | None:
-        if cap is None or not dose.mg:
-            return None
-        top, hours = measured(cap.numerator), _hours_in(cap.denominator)
-        most = self._in_milligrams(*top) if top else _Dose()
-        if not (most.mg and hours) or most.per_kg != dose.per_kg or hours > 24:
-            return None
-        if bool(most.parts) != bool(dose.parts):
-            return None
-        return max((most.parts or (most.mg,))[0] / (dose.parts or (dose.mg,))[0], 1) * 24 / hours
-
-    def _amounts(self) -> Iterator[tuple[float, DoseUnit]]:
-        # Epic sends the dose three ways: as calculated, as an amount to give, and as ordered.
-        entries = sorted(each(self.dosage.dose_and_rate), key=_is_not_ordered)
-        entries.append(self.dosage)
-        doses = [entry.dose_quantity or _upper(entry.dose_range) for entry in entries]
-        yield from filter(None, map(measured, doses))
-        # Beside a dose, a rate only says how fast to give it.
-        if not any(doses):
-            yield from filter(None, map(_rate, entries))
-
-    def _in_milligrams(self, amount: float, unit: DoseUnit) -> _Dose:
-        count = len(self.drug.ingredients)
-        stated = _Dose(amount if unit.kind == "mg" else None, (), unit.per_kg, unit.hours)
-        if unit.kind == "mg" and (count == 1 or unit.per_kg):
-            return stated.times(1)
-        for strength in strengths_of(self.fact, self.drug, self.dosage, self.record):
-            if portions := _portions(amount, unit, strength):
-                parts = strength.mg if len(strength.mg) > 1 else ()
-                return stated._replace(mg=sum(strength.mg), parts=parts).times(portions)
-        return stated.times(1)
-
-
-def _is_not_ordered(entry: DoseAndRate) -> bool:
-    return "ordered" not in map(str.lower, wordings(entry.type))
-
-
-def _upper(limits: Range | None) -> Quantity | None:
-    if limits is None or limits.high is None or limits.high.unit or limits.high.code:
-        return limits.high if limits else None
-    return replace(limits.low or Quantity(), value=limits.high.value)
-
-
-def _rate(entry: DoseAndRate) -> tuple[float, DoseUnit] | None:
-    ratio = entry.rate_ratio or Ratio()
-    rate = measured(entry.rate_quantity or _upper(entry.rate_range) or ratio.numerator)
-    hours = (rate[1].hours or _hours_in(ratio.denominator)) if rate else None
-    if rate is None or hours is None:
-        return None
-    return rate[0], DoseUnit(rate[1].kind, 1.0, rate[1].per_kg, hours)
-
-
-def _portions(amount: float, unit: DoseUnit, strength: Strength) -> float | None:
-    """How many times the strength an amount is."""
-    if unit.kind != "mg":
-        size = strength.in_ml if unit.kind == "mL" else strength.in_pieces
-        return amount / size if size and size > 0 else None
-    if len(strength.mg) == 1 or strength.in_ml:
-        return None
-    # A combination's dose may be the mass of one ingredient, or of all: see which fits the tablet.
-    fitting = {round(amount / mg, 6) for mg in (*strength.mg, sum(strength.mg))}
-    fitting &= set(_USUAL_TABLETS)
-    return fitting.pop() if len(fitting) == 1 else None
+def _within_period_cap(
+    step: Step, dose: Portion, most: Quantity, hours: float, amounts: AmountReader, repeat: Repeat
+) -> Step:
+    cap, daily = amounts.of(most), step.worst_day or step.per_day
+    if cap.size and daily and _caps_a_dose_by_weight(cap, dose):
+        each_dose = cap.size / max(daily * hours / 24, 1)
+        return replace(step, cap=min(step.cap or each_dose, each_dose))
+    in_doses = (most.unit or most.code).strip("{}").lower() in ("dose", "doses")
+    doses = most.value if in_doses else cap.ratio_to(dose)
+    # Doses that are fixed and scheduled are given whatever the cap says.
+    varies = amounts.least_share < 1 or repeat.frequency_max or repeat.period_max
+    if not doses or doses < 0 or (daily and not (step.as_needed or varies)):
+        return step
+    allowed = max(doses, 1) * 24 / hours
+    if daily and allowed >= daily:
+        return step
+    per_day = min(step.per_day or allowed, allowed)
+    return replace(step, per_day=per_day, worst_day=allowed, least_hours=step.shortest_interval)

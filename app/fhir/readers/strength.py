@@ -1,37 +1,69 @@
 """The strength of the product that an order names."""
 
+import re
 from collections.abc import Iterator
 
 from app.fhir.elements import ONLY_A_PRODUCT, Concept, Dosage, Quantity, Ratio
 from app.fhir.record import Record
 from app.fhir.resources.medications import DrugFact, Ingredient, Medication
 from app.terminology.drugs import Drug
-from app.terminology.drugs.amounts import DoseUnit, dose_unit
+from app.terminology.drugs.amounts import ACTIVITY, DoseUnit, Measure, dose_unit
 from app.terminology.drugs.strengths import Strength, strength_in
+from app.terminology.drugs.wording import NUMBER, normalised
+
+_LONGEST_NAME = 300
+_ACTIVITY = re.compile(rf"({NUMBER}) ({'|'.join(ACTIVITY)})\b(?:(?:/| in )(?:({NUMBER}) )?(ml))?")
 
 
 def measured(quantity: Quantity | None) -> tuple[float, DoseUnit] | None:
     """A usable amount, in its unit's kind. Zero stands for "by level" or "by scale"."""
     if quantity is None or quantity.value is None or not 1e-9 < quantity.value < 1e9:
         return None
-    unit = dose_unit(quantity.code[:40]) or dose_unit(quantity.unit[:40])
+    unit = _unit_of(quantity.code[:40], quantity.unit[:40])
     if unit is None or quantity.comparator.startswith(">"):
         return None
     return quantity.value * unit.factor, unit
 
 
+def _unit_of(code: str, spelling: str) -> DoseUnit | None:
+    """Of a code and a spelling that differ in size the larger; None if they differ in kind."""
+    coded, spelt = dose_unit(code), dose_unit(spelling)
+    if coded and spelt:
+        alike = (coded.kind, coded.per_kg, coded.hours) == (spelt.kind, spelt.per_kg, spelt.hours)
+        return max(coded, spelt, key=lambda unit: unit.factor) if alike else None
+    # As with the code "mg" beside "mg/m2".
+    return None if coded and spelling.count("/") > code.count("/") else coded or spelt
+
+
 def strengths_of(fact: DrugFact, drug: Drug, dosage: Dosage, record: Record) -> Iterator[Strength]:
     """From the Medication's ingredients first, then from each of the product's names."""
     medication = record.follow(fact.medication_reference, Medication, fact)
-    concept = fact.medication_codeable_concept or (medication.code if medication else None)
     if medication and (stated := _stated(medication, drug, record)):
         yield stated
+    names = _names(fact, medication, record)
+    names += [dosage.text] if ONLY_A_PRODUCT.fullmatch(dosage.text[:100]) else []
+    yield from filter(None, (strength_in(name, drug.ingredients) for name in names))
+
+
+def activity_in(fact: DrugFact, portion: DoseUnit, record: Record) -> tuple[float, Measure] | None:
+    """The units, mEq or mmol in one tablet or millilitre, if the product's name gives just one."""
+    for name in _names(fact, record.follow(fact.medication_reference, Medication, fact), record):
+        words = normalised(name[:_LONGEST_NAME])
+        if len(found := _ACTIVITY.findall(words)) == 1 and "?" not in words:
+            amount, spelling, volume, liquid = found[0]
+            kind, factor = ACTIVITY[spelling]
+            if bool(liquid) == (portion.kind == "mL") and (size := float(volume or 1)):
+                return float(amount) * factor / size, kind
+    return None
+
+
+def _names(fact: DrugFact, medication: Medication | None, record: Record) -> list[str]:
+    concept = fact.medication_codeable_concept or (medication.code if medication else None)
     names = list(concept.names) if concept else []
     names += [fact.medication_reference.display] if fact.medication_reference else []
     systems = record.site.profile.drugs.name_systems
     names += [i.value for i in medication.identifier if i.system in systems] if medication else []
-    names += [dosage.text] if ONLY_A_PRODUCT.fullmatch(dosage.text[:100]) else []
-    yield from filter(None, (strength_in(name, drug.ingredients) for name in names))
+    return names
 
 
 def _stated(medication: Medication, drug: Drug, record: Record) -> Strength | None:
@@ -60,7 +92,7 @@ def _ratio(ratio: Ratio | None) -> Strength | None:
     if not (below.unit or below.code.strip("1")):
         return Strength((top[0],), in_pieces=below.value or 1.0)
     bottom = measured(below)
-    if bottom is None or bottom[1].kind == "mg":
+    if bottom is None or bottom[1].kind not in ("mL", "piece"):
         return None
     if bottom[1].kind == "mL":
         return Strength((top[0],), bottom[0], None)

@@ -63,6 +63,12 @@ class DrugFact(Fact):
         lacks_drug = named is None and self.status != "draft"
         return super().missing_field() or ("medication[x]" if lacks_drug else None)
 
+    @property
+    def drug_name(self) -> str:
+        if self.medication_codeable_concept:
+            return self.medication_codeable_concept.label
+        return self.medication_reference.display if self.medication_reference else ""
+
 
 class DispenseRequest(Element):
     validity_period: Period | None = None
@@ -99,7 +105,7 @@ class MedicationRequest(DrugFact):
     def drop_free_text(self, site: Site) -> None:
         super().drop_free_text(site)
         drop_prose(self.reason_code)
-        drop_directions(self.dosage_instruction)
+        drop_directions(self.dosage_instruction, self.drug_name)
 
 
 class DrugEvent(DrugFact):
@@ -151,7 +157,7 @@ class MedicationDispense(DrugEvent):
 
     def drop_free_text(self, site: Site) -> None:
         super().drop_free_text(site)
-        drop_directions(self.dosage_instruction)
+        drop_directions(self.dosage_instruction, self.drug_name)
 
 
 class MedicationStatement(DrugEvent):
@@ -160,4 +166,4 @@ class MedicationStatement(DrugEvent):
 
     def drop_free_text(self, site: Site) -> None:
         super().drop_free_text(site)
-        drop_directions(self.dosage)
+        drop_directions(self.dosage, self.drug_name)

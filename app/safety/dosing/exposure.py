@@ -13,6 +13,7 @@ from app.timeline.dosing import Step
 from app.timeline.events import Event
 
 _UNREAD = (Step(),)
+_ALTERNATE_DAYS = 0.5
 
 
 class Dose(NamedTuple):
@@ -31,6 +32,13 @@ class Dose(NamedTuple):
         if self.step.is_single or per_day is None:
             return count or 1.0
         return min(per_day, count or math.inf)
+
+    def times_on_worst_day(self, hours: float) -> float:
+        """Against a limit for so many hours. Days without a dose do not make up for the others."""
+        step = self.step
+        if not (step.weekdays or step.worst_day or (step.per_day or 1) < _ALTERNATE_DAYS):
+            return self.times_a_day
+        return max(self.times_a_day, (step.most_per_day or 1) * 24 / max(hours, 24))
 
     @property
     def has_frequency(self) -> bool:
@@ -59,6 +67,8 @@ def doses_of(
         amount = _amount_of(step, drug, subject)
         if step.per_kg:
             mg, mg_per_kg = (amount * weight if amount and weight else None), amount
+            if mg and weight and step.cap and mg > step.cap:
+                mg, mg_per_kg = step.cap, step.cap / weight
         else:
             mg, mg_per_kg = amount, (amount / weight if amount and weight else None)
         start = min(order.known_at, time) if step.starts_at is None else step.starts_at
@@ -94,17 +104,21 @@ def still_to_come(doses: Sequence[Dose], time: float) -> Sequence[Dose]:
 
 
 def totals(
-    own: Sequence[Dose], others: Sequence[Sequence[Dose]], time: float, per_kg: bool
+    own: Sequence[Dose],
+    others: Sequence[Sequence[Dose]],
+    time: float,
+    per_kg: bool,
+    hours: float = 24,
 ) -> Iterator[Total]:
     """The day's total at each moment that something starts while one of `own` is running."""
     starts = {max(dose.starts_at, time) for order in (own, *others) for dose in order}
     for moment in sorted(starts):
         running = _running(own, moment)
         if not running and moment == time and all(dose.ends_at <= time for dose in own):
-            yield _total([own], per_kg)
+            yield _total([own], per_kg, hours)
         for phase in _phases(running):
             beside = (_heaviest(_running(order, moment), per_kg) for order in others)
-            yield _total([phase, *filter(None, beside)], per_kg)
+            yield _total([phase, *filter(None, beside)], per_kg, hours)
 
 
 def _running(doses: Sequence[Dose], moment: float) -> list[Dose]:
@@ -124,14 +138,29 @@ def _heaviest(doses: Sequence[Dose], per_kg: bool) -> list[Dose]:
     return max(_phases(doses), key=size, default=[])
 
 
-def _total(orders: Sequence[Sequence[Dose]], per_kg: bool) -> Total:
+def _total(orders: Sequence[Sequence[Dose]], per_kg: bool, hours: float = 24) -> Total:
+    """Of the worst day of the week."""
+    total = _sum(orders, per_kg, hours)
+    if hours > 24 or not any(dose.step.weekdays for doses in orders for dose in doses):
+        return total
+    days = (
+        [[d for d in doses if day in (d.step.weekdays or [day])] for doses in orders]
+        for day in range(7)
+    )
+    worst = max((_sum(day, per_kg, hours) for day in days), key=lambda t: t.amount(per_kg))
+    worst.gaps = total.gaps
+    return worst
+
+
+def _sum(orders: Sequence[Sequence[Dose]], per_kg: bool, hours: float) -> Total:
     total = Total(orders=len(orders))
     for place, doses in enumerate(orders):
         for dose in doses:
-            total.mg += (dose.mg or 0) * dose.times_a_day
-            total.mg_per_kg += (dose.mg_per_kg or 0) * dose.times_a_day
+            times = dose.times_on_worst_day(hours)
+            total.mg += (dose.mg or 0) * times
+            total.mg_per_kg += (dose.mg_per_kg or 0) * times
             if dose.step.per_day is not None and not dose.step.is_single:
-                total.times_a_day += dose.step.per_day
+                total.times_a_day += max(dose.step.per_day, times)
             total.gaps.update(Gap.OTHER_ORDER if place else gap for gap in gaps_of(dose, per_kg))
     return total
 
@@ -141,3 +170,5 @@ def gaps_of(dose: Dose, per_kg: bool) -> Iterator[Gap]:
         yield Gap.NO_WEIGHT if dose.mg or dose.mg_per_kg else Gap.NO_DOSE
     if not dose.has_frequency:
         yield Gap.NO_FREQUENCY
+    if dose.step.doubtful:
+        yield Gap.UNCLEAR_DOSAGE

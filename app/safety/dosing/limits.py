@@ -76,7 +76,7 @@ def _worst(
     daily, single = band.daily, band.single_dose
     per_kg = daily is not None and daily.per_kg
     over, gaps = [], set()
-    for total in totals(own, others, time, per_kg):
+    for total in totals(own, others, time, per_kg, band.every_hours):
         too_much = daily is not None and _exceeds(total.amount(per_kg), daily)
         if too_much and single and not total.gaps.isdisjoint((Gap.NO_FREQUENCY, Gap.OTHER_ORDER)):
             # With no frequency, it may well be a loading dose.
@@ -118,6 +118,8 @@ def regimen_within(band: Band, dose: Dose, weight: float | None) -> Regimen | No
     """The nearest regimen that keeps the limit. It never raises a dose or shortens an interval."""
     if dose.mg is None or dose.step.per_day is None or dose.step.count is not None:
         return None
+    if dose.step.continuous or dose.step.weekdays:
+        return None  # A dose every so many hours would be another kind of order.
     most = math.inf if band.dose is None else band.dose.mg
     if band.dose is not None and band.dose.per_kg:
         most = math.floor(most * (weight or 0))
