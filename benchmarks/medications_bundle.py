@@ -18,11 +18,10 @@ from app.tasks.medications.ranker import TASK, read_description
 from app.tasks.medications.vocabulary import MedicationsVocabulary
 from training.bundling import TrainedModels, install
 from training.modeling import seeded
-from training.tasks.medications.graphs import Calibration, write_model
-from training.tasks.medications.network import Network
-from training.tasks.medications.parts import Parts
-from training.tasks.medications.sizing import PAPER_SHAPE
-from training.tasks.medications.survey import MOST_DRUGS
+from training.tasks.medications.export import LogitScaling, write_model
+from training.tasks.medications.fitting import PAPER_SHAPE
+from training.tasks.medications.model import EmbeddingFactors, MedicationsNetwork
+from training.tasks.medications.vocabulary import MOST_DRUGS
 
 _ROUTES = ("oral", "injection", "rectal", "topical", "transdermal", "inhalation", "nasal")
 _UNTRAINED = DataOrigin(name="Random weights, for timing only", demonstration=True)
@@ -32,7 +31,9 @@ def paper_scale_bundle(like: ModelBundle, out: Path) -> ModelBundle:
     """`like`, with 990 drugs and 512 units for medications. Its other tasks are as they were."""
     vocabulary = _widened(read_description(like).vocabulary)
     with seeded(0):
-        network = Network(Parts.of(vocabulary, Site(like.manifest.site).lexicon), PAPER_SHAPE)
+        network = MedicationsNetwork(
+            EmbeddingFactors.of(vocabulary, Site(like.manifest.site).lexicon), PAPER_SHAPE
+        )
     details = {"drugs": len(vocabulary.drugs), "lstm_units": PAPER_SHAPE.units}
     untrained = like.manifest.tasks[TASK].model_copy(
         update={"data": _UNTRAINED, "patients": 0, "metrics": {}, "details": details}
@@ -42,7 +43,7 @@ def paper_scale_bundle(like: ModelBundle, out: Path) -> ModelBundle:
         for name in like.manifest.tasks.keys() - {TASK}:
             shutil.copytree(like.folder / name, folder / name)
         (folder / TASK).mkdir()
-        write_model(network, vocabulary, Calibration(intercept=-5), folder / TASK)
+        write_model(network, vocabulary, LogitScaling(intercept=-5), folder / TASK)
         models = TrainedModels(folder, like.manifest.tasks | {TASK: untrained})
         return install(models, out, like.manifest.site)
 

@@ -6,7 +6,7 @@ python -m benchmarks.orders_discovery [--patients N] [--seed S]
 from benchmarks.simulated import hospital_options, simulated_cohort
 from training.dataset.cohort import Cohort
 from training.sources.simulator import planted_sets
-from training.tasks.orders.discovery import discover_sets
+from training.tasks.orders.order_sets import discover_sets
 from training.tasks.orders.vocabulary import build_vocabulary
 
 LEAST_USUAL_ITEMS = 0.8

@@ -40,8 +40,7 @@ from app.timeline.replay import Cursor
 from benchmarks.medications_bundle import paper_scale_bundle
 from benchmarks.tables import Target, print_table
 from training.bundling import TrainedModels, install
-from training.tasks.orders.network import OrderNetwork, Shape
-from training.tasks.orders.weights import Ensemble, write_network
+from training.tasks.orders.model import OrderNetwork, OrdersEnsemble, OrdersShape, write_network
 
 # The paper's sizes.
 ITEMS, ORDER_COUNT, SET_COUNT, PATIENTS = 6_231, 1_639, 610, 57_624
@@ -66,7 +65,7 @@ def vocabulary_of(bundle: ModelBundle, site: Site) -> OrdersVocabulary:
 
 
 def write_random_network(vocabulary: OrdersVocabulary, outputs: int, folder: Path) -> None:
-    shape, prior = Shape.for_patients(PATIENTS), torch.full([outputs], -3.0)
+    shape, prior = OrdersShape.for_patients(PATIENTS), torch.full([outputs], -3.0)
     network = OrderNetwork(len(vocabulary.tokens), ORDER_COUNT, prior, shape, 0.1)
     torch.nn.init.normal_(network.output, std=0.1)
     rows = [
@@ -77,7 +76,10 @@ def write_random_network(vocabulary: OrdersVocabulary, outputs: int, folder: Pat
     ]
     folder.mkdir()
     write_network(
-        Ensemble([network], torch.ones(outputs), torch.zeros(outputs)), vocabulary, rows, folder
+        OrdersEnsemble([network], torch.ones(outputs), torch.zeros(outputs)),
+        vocabulary,
+        rows,
+        folder,
     )
 
 

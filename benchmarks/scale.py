@@ -107,22 +107,25 @@ def epoch(export: Export) -> Run:
     from training.dataset.cohort import Cohort
     from training.modeling import fit, seeded
     from training.options import Options
-    from training.tasks.medications import feed, model, network, parts, sizing, survey
+    from training.tasks.medications.dataset import SampleLoader
+    from training.tasks.medications.fitting import PAPER_SHAPE, ServedLearner
+    from training.tasks.medications.model import EmbeddingFactors, MedicationsNetwork
+    from training.tasks.medications.vocabulary import build_vocabulary
 
     cohort = Cohort.open(export.dataset, site_for([export.folder], None))
-    found = survey.survey(cohort)
-    learner = model.ServedLearner(found)
-    pace, schedule = learner.pace, replace(learner.pace.schedule, epochs=1, threads=1)
+    stats = build_vocabulary(cohort)
+    learner = ServedLearner(stats)
+    config, schedule = learner.config, replace(learner.config.schedule, epochs=1, threads=1)
     with seeded(0):
-        inputs = parts.Parts.of(found.vocabulary, cohort.site.lexicon)
-        lstm = network.Network(inputs, sizing.PAPER_SHAPE)
+        factors = EmbeddingFactors.of(stats.vocabulary, cohort.site.lexicon)
+        lstm = MedicationsNetwork(factors, PAPER_SHAPE)
 
     def train() -> None:
-        pieces = feed.Feed(found.cohort, found.events, learner.training_pieces)
-        steps = partial(pieces.steps, found.cohort.subjects, pace.pieces_per_part, pace.parts)
+        loader = SampleLoader(stats.cohort, stats.events, learner.training_samples)
+        steps = partial(loader.steps, stats.cohort.subjects, config.samples_per_part, config.parts)
         fit(lstm, steps, learner.loss, None, schedule, Options(), "One epoch")
 
-    return timed(found.events, train)
+    return timed(stats.events, train)
 
 
 def in_new_process(job: Callable[..., T], *arguments: object) -> T:

@@ -107,7 +107,7 @@ def evaluate(
     from app.site import Site
     from training.evaluation import figures, findings, report
     from training.options import Options
-    from training.tasks.orders.guidelines import read_guidelines
+    from training.tasks.orders.association_evaluation import read_guidelines
     from training.workspace import ExportSource, open_workspace, profile_for, require_writable
 
     if [model, folds, temporal].count(None) != 2:

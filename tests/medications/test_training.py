@@ -16,22 +16,20 @@ from tests.support.rankings import offline_rankings
 from training.dataset.cohort import Timeline
 from training.modeling import seeded
 from training.options import Options
-from training.tasks.medications import TRAINERS, feed, model
-from training.tasks.medications.graphs import Calibration, write_model
-from training.tasks.medications.learning import learn
-from training.tasks.medications.lookback import GROUPS, lookbacks
-from training.tasks.medications.model import ServedLearner
-from training.tasks.medications.replaying import openings
-from training.tasks.medications.survey import survey
-from training.tasks.medications.weights import Pretrained
+from training.tasks.medications import TRAINERS, dataset, fitting
+from training.tasks.medications.baselines import GROUPS, lookbacks
+from training.tasks.medications.export import LogitScaling, PretrainedMedications, write_model
+from training.tasks.medications.fitting import ServedLearner, learn
+from training.tasks.medications.labels import openings
+from training.tasks.medications.vocabulary import build_vocabulary
 from training.tasks.trainer import Fold
 
 
 @pytest.fixture
 def few_epochs(monkeypatch):
-    pace = model.pace_for(500)
-    pace = replace(pace, schedule=replace(pace.schedule, epochs=3))
-    monkeypatch.setattr(model, "pace_for", lambda events: pace)
+    config = fitting.config_for(500)
+    config = replace(config, schedule=replace(config.schedule, epochs=3))
+    monkeypatch.setattr(fitting, "config_for", lambda events: config)
 
 
 @pytest.fixture(scope="module")
@@ -67,12 +65,12 @@ def test_the_reported_recall_is_that_of_the_served_rankings(evaluation, task, un
 
 
 def test_the_served_graphs_agree_with_torch_at_any_batch_size(ward_cohort, ward_bundle, tmp_path):
-    learner = ServedLearner(survey(ward_cohort), Pretrained.read(ward_bundle))
+    learner = ServedLearner(build_vocabulary(ward_cohort), PretrainedMedications.read(ward_bundle))
     with seeded(0):
         network = learner.build()
     folder = tmp_path / "medications"
     folder.mkdir()
-    write_model(network, read_description(ward_bundle).vocabulary, Calibration(), folder)
+    write_model(network, read_description(ward_bundle).vocabulary, LogitScaling(), folder)
     task = ward.task_of(ward.bundle_around(tmp_path, ward_bundle))
     timeline = Timeline("1", ward.stay(500, rounds=70))
     patients = [opening.patient for opening in openings(task, timeline)]
@@ -87,7 +85,7 @@ def test_a_planted_future_fact_changes_no_earlier_prediction(task, ward_cohort):
     hour = ([e for e in events if e.code in ward.NOISE][8].known_at - ward.START) / 3600
     planted = [potassium(2.0, hour + 1e-6), order(POTASSIUM, hour + 1e-6, Kind.ADMINISTRATION)]
     timelines = [Timeline("1", events), Timeline("1", in_known_order([*events, *planted]))]
-    learner = ServedLearner(survey(ward_cohort))
+    learner = ServedLearner(build_vocabulary(ward_cohort))
     network = learner.build().eval()
     served = [task.probabilities([o.patient for o in openings(task, t)]) for t in timelines]
     for plain, changed in (served, [learner.probabilities(network, t) for t in timelines]):
@@ -127,7 +125,7 @@ def test_the_same_seed_gives_the_same_files_even_across_an_interruption(
     ward_cohort, tmp_path, few_epochs, monkeypatch
 ):
     whole = ward.trained(ward_cohort, tmp_path / "whole")
-    epochs, steps = [], feed.Feed.steps
+    epochs, steps = [], dataset.SampleLoader.steps
 
     def interrupted_once(*arguments):
         epochs.append(arguments)
@@ -135,7 +133,7 @@ def test_the_same_seed_gives_the_same_files_even_across_an_interruption(
             raise KeyboardInterrupt
         return steps(*arguments)
 
-    monkeypatch.setattr(feed.Feed, "steps", interrupted_once)
+    monkeypatch.setattr(dataset.SampleLoader, "steps", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         ward.trained(ward_cohort, tmp_path / "resumed", checkpoints=tmp_path / "work")
     resumed = ward.trained(ward_cohort, tmp_path / "resumed", checkpoints=tmp_path / "work")
@@ -144,19 +142,19 @@ def test_the_same_seed_gives_the_same_files_even_across_an_interruption(
 
 
 def test_a_large_cohort_streams_through_in_pools(ward_cohort, monkeypatch):
-    monkeypatch.setattr(feed, "EVENTS_AT_ONCE", 10)
+    monkeypatch.setattr(dataset, "EVENTS_AT_ONCE", 10)
     prepared = []
 
     def prepare(timeline):
         prepared.append(timeline.patient_id)
         return [timeline.patient_id]
 
-    steps = feed.Feed(ward_cohort, 40, prepare).steps(
+    steps = dataset.SampleLoader(ward_cohort, 40, prepare).steps(
         ward_cohort.subjects, 2, 2, np.random.default_rng(0)
     )
     first = next(steps)
     assert len(prepared) == 10
-    seen = [piece for step in (first, *steps) for part in step for piece in part]
+    seen = [sample for step in (first, *steps) for part in step for sample in part]
     assert sorted(seen) == sorted(subject.patient_id for subject in ward_cohort.subjects)
 
 
@@ -175,22 +173,24 @@ def test_fine_tuning_keeps_what_the_small_site_could_not_learn(
 def test_what_only_one_patient_had_stays_out_of_the_vocabulary(tmp_path):
     rare = [order("rarity|oral", 1), msgspec.structs.replace(potassium(1, 1), code="text:rarity")]
     stays = [ward.stay(seed) for seed in range(12)]
-    found = survey(ward.cohort_of([in_known_order(stays[0] + rare * 9), *stays[1:]], tmp_path))
+    found = build_vocabulary(
+        ward.cohort_of([in_known_order(stays[0] + rare * 9), *stays[1:]], tmp_path)
+    )
     assert b"rarity" not in msgspec.json.encode(found.vocabulary)
 
 
 def test_validation_patients_are_held_out_of_the_fit_they_judge(ward_cohort, few_epochs):
-    found = survey(ward_cohort)
+    found = build_vocabulary(ward_cohort)
     learner, fed = ServedLearner(found), []
-    prepare = learner.training_pieces
-    learner.training_pieces = lambda timeline: fed.append(timeline.patient_id) or prepare(timeline)
+    prepare = learner.training_samples
+    learner.training_samples = lambda timeline: fed.append(timeline.patient_id) or prepare(timeline)
     learned = learn(learner, found, Options())
     assert fed[-6:] == [subject.patient_id for subject in learned.validation.subjects]
 
 
 def test_the_network_trains_in_half_precision(ward_cohort):
-    learner = ServedLearner(survey(ward_cohort))
-    network, pieces = learner.build(), learner.training_pieces(next(iter(ward_cohort)))
+    learner = ServedLearner(build_vocabulary(ward_cohort))
+    network, samples = learner.build(), learner.training_samples(next(iter(ward_cohort)))
     losses = []
     for half in (False, True):
         # The CPU's fused LSTM lacks bfloat16 on many processors.
@@ -199,7 +199,7 @@ def test_the_network_trains_in_half_precision(ward_cohort):
             torch.backends.mkldnn.flags(False, allow_tf32=None),
             torch.autocast("cpu", enabled=half),
         ):
-            losses.append(learner.loss(network, pieces))
+            losses.append(learner.loss(network, samples))
         losses[-1].backward()
     assert losses[1].item() == pytest.approx(losses[0].item(), rel=0.02)
 

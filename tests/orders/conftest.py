@@ -10,14 +10,14 @@ from training.bundling import train_bundle
 from training.dataset.extraction import extract
 from training.options import Options
 from training.sources.simulator import simulate
-from training.tasks.orders import learning
+from training.tasks.orders import fitting
 
 
 @pytest.fixture(scope="package", autouse=True)
 def short_training():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(learning, "MOST_EPOCHS", 3)
-        patch.setattr(learning, "ENSEMBLE", 2)
+        patch.setattr(fitting, "MOST_EPOCHS", 3)
+        patch.setattr(fitting, "ENSEMBLE", 2)
         yield
 
 

@@ -16,9 +16,8 @@ from app.timeline.clock import DAY
 from app.timeline.events import Kind, in_known_order
 from tests.orders.hospital import drug, event, lab
 from training.metrics.bootstrap import Bootstrap
-from training.tasks.orders.association_evaluation import guideline_figures
+from training.tasks.orders.association_evaluation import compare, guideline_figures, read_guidelines
 from training.tasks.orders.associations import index_of, pairs_of
-from training.tasks.orders.guidelines import compare, read_guidelines
 
 LEXICON = Site().lexicon
 FIRST = np.array([0])

@@ -9,9 +9,8 @@ from app.order_sets import Member, Orderable, OrderSet
 from app.timeline.events import Kind
 from tests.orders.hospital import START, drug, event, lab
 from training.metrics.bootstrap import Bootstrap
-from training.tasks.orders.measuring import MatchedRecall, auroc, average_precision
-from training.tasks.orders.moments import Ordering
-from training.tasks.orders.set_use import SetUse
+from training.tasks.orders.labels import OrderHistory, SetUse
+from training.tasks.orders.metrics import MatchedRecall, auroc, average_precision
 
 ADMITTED = event(0, Kind.ENCOUNTER_START, "inpatient")
 
@@ -21,34 +20,34 @@ def order_set(name, codes, **fields):
 
 
 def test_events_last_ten_minutes_and_labels_a_day():
-    ordering = Ordering([
+    history = OrderHistory([
         lab(-5, "clinic"), ADMITTED, lab(0, "a"), drug(0.15, "b|oral"), lab(0.2, "c"),
         lab(1, "order:unnamed-lab"), event(2, Kind.ORDER, "walk", "other"),
         event(3, Kind.ORDER, "home", "discharge"), lab(23.9, "d"), lab(24, "e"),
         event(30, Kind.ENCOUNTER_END, "home"), lab(31, "clinic"),
     ])  # fmt: skip
-    assert [sorted(e.codes) for e in ordering.followed_events] == [
+    assert [sorted(e.codes) for e in history.followed_events] == [
         ["a", "b|oral"],
         ["c"],
         ["d", "e"],
     ]
-    assert list(ordering.orders_after(START)) == ["a", "b|oral", "c", "d"]
-    assert list(ordering.orders_after(ordering.events[-1].time)) == ["d", "e"]
+    assert list(history.orders_after(START)) == ["a", "b|oral", "c", "d"]
+    assert list(history.orders_after(history.events[-1].time)) == ["d", "e"]
 
 
 @pytest.mark.parametrize(
     "plans", [[], [replace(event(90, Kind.ENCOUNTER_END, ""), scheduled=True)]]
 )
 def test_a_day_cut_short_by_the_export_is_not_a_label(plans):
-    ordering = Ordering([ADMITTED, lab(1, "a"), lab(10, "b"), lab(26, "c"), *plans])
-    assert [sorted(e.codes) for e in ordering.followed_events] == [["a"]]
+    history = OrderHistory([ADMITTED, lab(1, "a"), lab(10, "b"), lab(26, "c"), *plans])
+    assert [sorted(e.codes) for e in history.followed_events] == [["a"]]
 
 
 def test_recorded_use_matches_an_id_or_the_end_of_a_url():
     use = SetUse([order_set("one", "ab"), order_set("two", "cd", aliases=("Sepsis",))], "recorded")
     uses = [event(1, Kind.ORDER_SET, "one"), event(20, Kind.ORDER_SET, "sepsis")]
-    ordering = Ordering([ADMITTED, *uses, event(60, Kind.ORDER_SET, "unknown")])
-    assert use.after(ordering, ordering.events) == [[0, 1], [1], []]
+    history = OrderHistory([ADMITTED, *uses, event(60, Kind.ORDER_SET, "unknown")])
+    assert use.after(history, history.events) == [[0, 1], [1], []]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +55,7 @@ def test_recorded_use_matches_an_id_or_the_end_of_a_url():
 )
 def test_use_is_inferred_from_overlap_and_no_order_counts_twice(ordered, used):
     sets = [order_set("0", "abcd"), order_set("1", "abcefg"), order_set("2", "wxyz")]
-    (opened,) = Ordering([ADMITTED, *(lab(1, code) for code in ordered)]).events
+    (opened,) = OrderHistory([ADMITTED, *(lab(1, code) for code in ordered)]).events
     assert SetUse(sets, "inferred").at(opened) == used
 
 

@@ -11,7 +11,7 @@ from tests.support.charts import ICD10, Chart
 from tests.support.rankings import advice_of
 from training.bundling import train_bundle
 from training.options import Options
-from training.tasks.orders.moments import Ordering
+from training.tasks.orders.labels import OrderHistory
 
 ALL = 10_000
 
@@ -34,7 +34,7 @@ def codes(rows):
 
 
 def views(task, cohort, count=60):
-    moments = ((t.events, e.time) for t in cohort for e in Ordering(t.events).events)
+    moments = ((t.events, e.time) for t in cohort for e in OrderHistory(t.events).events)
     return [view_of(task, *next(moments)) for _ in range(count)]
 
 

@@ -21,23 +21,22 @@ from training.dataset.membership import trained_hashes
 from training.options import Options
 from training.sources.simulator import planted_sets
 from training.tasks.orders import TRAINERS, baselines
-from training.tasks.orders.discovery import discover_sets
-from training.tasks.orders.examples import ExampleMaker, targets
-from training.tasks.orders.learning import by_patient, learn, logits_of
-from training.tasks.orders.measuring import average_precision
-from training.tasks.orders.moments import Ordering
-from training.tasks.orders.network import OrderNetwork
-from training.tasks.orders.problem import problem_of
-from training.tasks.orders.scoring import served_chances
-from training.tasks.orders.sets import sets_to_learn
+from training.tasks.orders.dataset import ExampleBuilder, build_dataset, targets
+from training.tasks.orders.evaluation import served_probabilities
+from training.tasks.orders.fitting import by_patient, learn, logits_of
+from training.tasks.orders.labels import OrderHistory
+from training.tasks.orders.metrics import average_precision
+from training.tasks.orders.model import OrderNetwork, OrdersEnsemble, PretrainedOrders, graph_of
+from training.tasks.orders.order_sets import discover_sets, sets_to_learn
 from training.tasks.orders.vocabulary import build_vocabulary
-from training.tasks.orders.weights import Ensemble, Pretrained, graph_of
 from training.tasks.trainer import Fold
 
 
 @pytest.fixture(scope="module")
-def problem(patients, trained):
-    return problem_of(patients[0], read_vocabulary(trained, "orders"), None, 0, with_drafts=False)
+def dataset(patients, trained):
+    return build_dataset(
+        patients[0], read_vocabulary(trained, "orders"), None, 0, with_drafts=False
+    )
 
 
 @pytest.fixture(scope="module")
@@ -107,17 +106,17 @@ def test_a_catalogue_with_no_recorded_use_has_it_inferred(hospital):
     assert "local-pneumonia" in {found.id for found in sets}
 
 
-def test_served_equals_trained_at_any_batch_size(problem, trained):
-    pretrained = Pretrained.read(trained, "orders")
-    tokens, prior = len(problem.vocabulary.tokens), problem.prior(problem.rows)
-    network = OrderNetwork(tokens, problem.orders, prior, pretrained.shape, dropout=0.5).eval()
-    pretrained.copy_into(network, 0, problem.vocabulary, [])
-    rows = problem.rows[:96]
-    expected = torch.sigmoid(torch.tensor(logits_of(network, problem, rows))).numpy()
-    ensemble = Ensemble([network], torch.ones(problem.orders), torch.zeros(problem.orders))
-    session = OnnxSession(graph_of(ensemble, [problem.inputs(rows[:3]), problem.inputs(rows[5:6])]))
+def test_served_equals_trained_at_any_batch_size(dataset, trained):
+    pretrained = PretrainedOrders.read(trained, "orders")
+    tokens, prior = len(dataset.vocabulary.tokens), dataset.prior(dataset.rows)
+    network = OrderNetwork(tokens, dataset.orders, prior, pretrained.shape, dropout=0.5).eval()
+    pretrained.copy_into(network, 0, dataset.vocabulary, [])
+    rows = dataset.rows[:96]
+    expected = torch.sigmoid(torch.tensor(logits_of(network, dataset, rows))).numpy()
+    ensemble = OrdersEnsemble([network], torch.ones(dataset.orders), torch.zeros(dataset.orders))
+    session = OnnxSession(graph_of(ensemble, [dataset.inputs(rows[:3]), dataset.inputs(rows[5:6])]))
     for size in (1, 7, 96):
-        batches = (problem.inputs(rows[at : at + size]) for at in range(0, len(rows), size))
+        batches = (dataset.inputs(rows[at : at + size]) for at in range(0, len(rows), size))
         served = [session.run({k: v.numpy() for k, v in batch.items()})[0] for batch in batches]
         np.testing.assert_allclose(np.concatenate(served), expected, atol=1e-3)
 
@@ -126,12 +125,17 @@ def test_serving_builds_the_features_that_training_did(patients, trained):
     site = patients[1].site
     networks = OrdersModels(trained, site)
     vocabulary = networks.by_task["orders"].vocabulary
-    maker, session = ExampleMaker(vocabulary, site, None), trained.session("orders/network.onnx")
+    builder, session = (
+        ExampleBuilder(vocabulary, site, None),
+        trained.session("orders/network.onnx"),
+    )
     for timeline in list(patients[1])[:5]:
-        ordering = Ordering(timeline.events)
-        moments = maker.moments(timeline, ordering, ordering.events)
-        rows = [maker.example(0, moment).features for moment in moments]
-        served = served_chances(networks, "orders", timeline, [e.time for e in ordering.events])
+        history = OrderHistory(timeline.events)
+        moments = builder.label_events(timeline, history, history.events)
+        rows = [builder.example(0, moment).features for moment in moments]
+        served = served_probabilities(
+            networks, "orders", timeline, [e.time for e in history.events]
+        )
         as_trained = session.run(network_inputs(rows, 3 * len(vocabulary.orders)))[0]
         np.testing.assert_allclose(served, as_trained, atol=1e-3)
 
@@ -140,28 +144,28 @@ def test_serving_builds_the_features_that_training_did(patients, trained):
 def test_a_planted_future_fact_changes_no_earlier_prediction(patients, trained, task):
     networks = OrdersModels(trained, patients[1].site)
     timeline = max(patients[1], key=lambda t: len(t.events))
-    events = Ordering(timeline.events).events
+    events = OrderHistory(timeline.events).events
     times = [event.time for event in events[:4]]
     planted = [changed(order, known_at=times[2]) for event in events for order in event.orders]
     altered = Timeline("p", in_known_order([*timeline.events, *planted]))
-    before, after = (served_chances(networks, task, t, times) for t in (timeline, altered))
+    before, after = (served_probabilities(networks, task, t, times) for t in (timeline, altered))
     np.testing.assert_allclose(before[:3], after[:3], atol=1e-6)
     assert np.abs(before[3] - after[3]).max() > 0.01
 
 
-def test_shuffled_labels_fall_to_the_frequency_baseline(problem, patients):
-    order = np.random.default_rng(0).permutation(len(problem.rows))
+def test_shuffled_labels_fall_to_the_frequency_baseline(dataset, patients):
+    order = np.random.default_rng(0).permutation(len(dataset.rows))
     rows = [
-        replace(r, positives=problem.rows[n].positives)
-        for r, n in zip(problem.rows, order, strict=True)
+        replace(r, positives=dataset.rows[n].positives)
+        for r, n in zip(dataset.rows, order, strict=True)
     ]
-    learned = learn(replace(problem, rows=rows), None, Options())
-    held = ExampleMaker(problem.vocabulary, patients[1].site, None).for_training(
+    learned = learn(replace(dataset, rows=rows), None, Options())
+    held = ExampleBuilder(dataset.vocabulary, patients[1].site, None).for_training(
         patients[1], 0, False
     )
-    labels = targets(held, problem.outputs)[0]
-    shuffled = precision(held, labels, sum(logits_of(m, problem, held) for m in learned.members))
-    frequency = precision(held, labels, np.tile(problem.rates(problem.rows), (len(held), 1)))
+    labels = targets(held, dataset.outputs)[0]
+    shuffled = precision(held, labels, sum(logits_of(m, dataset, held) for m in learned.members))
+    frequency = precision(held, labels, np.tile(dataset.rates(dataset.rows), (len(held), 1)))
     assert shuffled == pytest.approx(frequency, rel=0.15)
 
 

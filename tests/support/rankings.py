@@ -1,4 +1,4 @@
-from training.tasks.medications.replaying import openings
+from training.tasks.medications.labels import openings
 
 
 def offline_rankings(task, timeline, top_k=10):

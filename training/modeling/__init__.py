@@ -2,11 +2,12 @@
 
 from training.modeling.export import export_onnx
 from training.modeling.hardware import is_lead_worker, seeded, torch_device
-from training.modeling.loop import FitResult, Schedule, fit
+from training.modeling.loop import FitResult, Schedule, TrainConfig, fit
 
 __all__ = [
     "FitResult",
     "Schedule",
+    "TrainConfig",
     "export_onnx",
     "fit",
     "is_lead_worker",

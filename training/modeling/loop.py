@@ -45,6 +45,16 @@ class Schedule:
 
 
 @dataclass(frozen=True)
+class TrainConfig:
+    """A schedule, and the size of each step's batch: `parts` times `samples_per_part`."""
+
+    schedule: Schedule
+    samples_per_part: int
+    parts: int = 1
+    """`torchrun` workers share out the parts of a step."""
+
+
+@dataclass(frozen=True)
 class FitResult:
     """The epoch whose weights were kept, and their validation loss."""
 

@@ -12,7 +12,7 @@ from app.tasks.discharge.population import Population
 from app.timeline.clock import DAY, MINUTE, to_datetime
 from app.timeline.events import Event
 from training.tasks.discharge.stays import Ending, admissions
-from training.tasks.medications.order_events import order_events
+from training.tasks.medications.labels import order_events
 
 # A ranking answers for the orders that follow within this time.
 RANKING_HOLDS = 30 * MINUTE

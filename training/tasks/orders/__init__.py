@@ -1,6 +1,6 @@
 """Training and evaluating orders, order sets and associations."""
 
-from training.tasks.orders.trainers import AssociationsTrainer, OrderSetsTrainer, OrdersTrainer
+from training.tasks.orders.trainer import AssociationsTrainer, OrderSetsTrainer, OrdersTrainer
 from training.tasks.trainer import Trainer
 
 TRAINERS: dict[str, Trainer] = {

@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
 
+from app.csv_tables import did_you_mean, read_table, read_text
 from app.errors import InvalidInput
-from app.order_sets import read_catalogue
+from app.order_sets import OrderSet, read_catalogue
 from app.progress import track
-from app.tasks.orders.associations import Associations
+from app.tasks.orders.associations import Associations, Statistic
 from app.tasks.orders.associations.counts import facts_of
 from app.tasks.orders.learned_sets import aligned
 from training.dataset.cohort import Timeline
@@ -19,10 +22,11 @@ from training.metrics.curves import roc_plot
 from training.metrics.exhibits import SERVED, Cell, Evaluation, Plot, Table
 from training.metrics.plots import line_plot
 from training.options import Options
-from training.tasks.orders.guidelines import Comparison, compare, read_guidelines
-from training.tasks.orders.measuring import Labels, Scoreboard, Scores, at_top, average_precision
-from training.tasks.orders.moments import Ordering
+from training.tasks.orders.labels import OrderHistory
+from training.tasks.orders.metrics import Labels, PatientMetrics, Scores, at_top, average_precision
 from training.tasks.trainer import Fold, NotEnoughData
+
+STATISTICS: tuple[Statistic, ...] = ("odds_ratio", "ppv", "relative_risk", "p_value", "prevalence")
 
 _TOP = 10
 _MOST_LISTED = 100
@@ -30,18 +34,85 @@ _MOST_PLOTTED = 3
 _BY_ORDER = "Intervals come from resampling the candidate orders."
 
 
+@dataclass
+class Guideline:
+    """The orders that a user's guideline file lists for one condition."""
+
+    condition: str
+    orders: list[str] = field(default_factory=list)
+    set_ids: set[str] = field(default_factory=set)
+    """The catalogue's sets for this condition."""
+
+
+def read_guidelines(path: Path) -> list[Guideline]:
+    by_condition: dict[str, Guideline] = {}
+    for row in read_table(read_text(path), path.name, ["condition", "order"], ["set_id"]):
+        if not row["condition"] or not (row["order"] or row["set_id"]):
+            raise row.fault("give both a condition and an order")
+        key = " ".join(row["condition"].casefold().split())
+        guideline = by_condition.setdefault(key, Guideline(row["condition"]))
+        guideline.orders += filter(None, [row["order"]])
+        guideline.set_ids.update(filter(None, [row["set_id"].casefold()]))
+    if not by_condition:
+        raise InvalidInput(f"{path.name} lists no guideline order")
+    return list(by_condition.values())
+
+
+@dataclass(frozen=True)
+class GuidelineComparison:
+    """Each ranking's score for every candidate order, and which are in the guideline."""
+
+    labels: Labels
+    scores: dict[str, Scores]
+    unmatched: list[str]
+    """Guideline orders that are not among the candidates."""
+
+
+def compare(
+    guideline: Guideline, counts: Associations, catalogue: Sequence[OrderSet]
+) -> GuidelineComparison:
+    """As in the paper: the orders of the 24 hours after the condition is recorded."""
+    tables = counts.tables([counts.lookup.find(guideline.condition)], "24h")
+    codes = [order.code for order in counts.index.orders]
+    rows = np.arange(len(codes))
+    scores: dict[str, Scores] = {}
+    for statistic in STATISTICS:
+        # The service lists no order that followed in too few patients, so those tie for last.
+        is_listed = (tables.followed > 0) | (statistic == "prevalence")
+        scores[statistic] = np.where(is_listed, counts.scores(tables, statistic, rows), -np.inf)
+    if in_sets := _catalogue_codes(guideline, catalogue):
+        scores["catalogue"] = np.isin(codes, list(in_sets)).astype(float)
+    meant = {
+        name: {counts.index.facts[n].code for n in counts.lookup.matches(name)}.intersection(codes)
+        for name in guideline.orders
+    }
+    unmatched = [f"{name}.{counts.lookup.hint(name)}" for name, found in meant.items() if not found]
+    return GuidelineComparison(
+        np.isin(codes, list(set().union(*meant.values()))), scores, unmatched
+    )
+
+
+def _catalogue_codes(guideline: Guideline, catalogue: Sequence[OrderSet]) -> set[str]:
+    by_id = {found.id.casefold(): found for found in catalogue}
+    if unknown := min(guideline.set_ids - by_id.keys(), default=None):
+        near = did_you_mean(get_close_matches(unknown, by_id))
+        raise InvalidInput(f"The catalogue has no set '{unknown}'.{near}")
+    titled = [s for s in catalogue if s.title.casefold() == guideline.condition.casefold()]
+    return {code for s in [by_id[i] for i in guideline.set_ids] or titled for code in s.codes}
+
+
 def evaluate_associations(folds: Sequence[Fold], options: Options) -> Evaluation:
-    board, patients = Scoreboard(sum(len(fold.test) for fold in folds), options.seed), 0
+    metrics, patients = PatientMetrics(sum(len(fold.test) for fold in folds), options.seed), 0
     for fold in folds:
         counts = Associations.read(fold.bundle, fold.test.site.lexicon)
         for timeline in track(fold.test, "Scoring associations", len(fold.test)):
             if figures := dict(_first_day(timeline, counts)):
                 for model, own in figures.items():
-                    board.add(patients, model, own)
+                    metrics.add(patients, model, own)
                 patients += 1
     if not patients and options.guidelines is None:
         raise NotEnoughData("no test patient has a known order with others in the day after it")
-    results = board.means(Bootstrap(patients, options.seed))
+    results = metrics.means(Bootstrap(patients, options.seed))
     summary = (
         f"For each of {patients:,} patients, the admission diagnoses and orders of the first order "
         "event were the query, and the other orders of the next 24 hours were ranked by PPV."
@@ -53,10 +124,10 @@ def evaluate_associations(folds: Sequence[Fold], options: Options) -> Evaluation
 
 
 def _first_day(timeline: Timeline, counts: Associations) -> Iterator[tuple[str, dict[str, float]]]:
-    ordering = Ordering(timeline.events)
-    for event in ordering.followed_events:
+    history = OrderHistory(timeline.events)
+    for event in history.followed_events:
         codes = {code for e in (*event.reasons, *event.orders) for code, _, _ in facts_of(e)}
-        following = ordering.orders_after(event.time).keys() - codes
+        following = history.orders_after(event.time).keys() - codes
         if (query := counts.numbers_of(codes)) and following:
             candidates = np.array([order.code not in codes for order in counts.index.orders])
             labels = np.array([[order.code in following for order in counts.index.orders]])
@@ -106,7 +177,7 @@ def _add_guidelines(evaluation: Evaluation, path: Path, fold: Fold, seed: int) -
 
 
 def _guideline_exhibits(
-    comparisons: Mapping[str, Comparison], rows: list[list[Cell]]
+    comparisons: Mapping[str, GuidelineComparison], rows: list[list[Cell]]
 ) -> Iterator[Table | Plot]:
     header = ["Condition", "Guideline orders", "Ranked by", "ROC AUC"]
     header += [f"Precision at {_TOP}", f"Recall at {_TOP}"]
@@ -133,8 +204,8 @@ def _chance_in_top(scores: Scores, count: int) -> Scores:
     """Ties, such as a set's unranked items, share the places that are left."""
     ordered = np.sort(-scores)
     above, reach = ordered.searchsorted(-scores), ordered.searchsorted(-scores, side="right")
-    chances: Scores = ((count - above) / (reach - above)).clip(0, 1)
-    return chances
+    probabilities: Scores = ((count - above) / (reach - above)).clip(0, 1)
+    return probabilities
 
 
 def _scored(labels: Labels, scores: Scores) -> Scored:
@@ -149,7 +220,7 @@ def _mean(each: Sequence[dict[str, BootstrapSamples]]) -> dict[str, BootstrapSam
     }
 
 
-def _plots(condition: str, comparison: Comparison) -> list[Plot]:
+def _plots(condition: str, comparison: GuidelineComparison) -> list[Plot]:
     labels = comparison.labels
     shown = {
         name: s for name, s in comparison.scores.items() if name not in ("relative_risk", "p_value")

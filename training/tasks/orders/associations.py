@@ -21,7 +21,7 @@ from app.timeline.events import Event, Kind
 from app.timeline.replay import Cursor
 from training.dataset.cohort import Cohort
 from training.modeling.vocabulary import PatientCounts, PrivacyFloor, UsualLabels
-from training.tasks.orders.vocabulary import OrderCensus
+from training.tasks.orders.vocabulary import OrderCounts
 from training.tasks.trainer import NotEnoughData
 
 MOST_FACTS = 10_000
@@ -46,18 +46,18 @@ def _with_orders(timelines: Iterable[Sequence[Event]]) -> Iterator[Sequence[Even
 
 
 def index_of(timelines: Iterable[Sequence[Event]], lexicon: Lexicon) -> AssociationIndex:
-    census, names, total = OrderCensus(lexicon), UsualLabels(PrivacyFloor.ORDER_NAME), 0
+    order_counts, names, total = OrderCounts(lexicon), UsualLabels(PrivacyFloor.ORDER_NAME), 0
     patients = PatientCounts[str]()
     kinds: dict[str, FactKind] = {}
     for events in _with_orders(timelines):
         total += 1
-        census.add_patient(events)
+        order_counts.add_patient(events)
         distinct = {(e.kind, e.code, e.display, e.category): e for e in events}.values()
         facts = sorted({fact for event in distinct for fact in facts_of(event)})
         patients.add_patient({code for code, _, _ in facts} - {UNNAMED_LAB})
         names.add_patient((code, name) for code, name, _ in facts if name)
         kinds.update((code, kind) for code, _, kind in facts)
-    orders = census.items(PrivacyFloor.ASSOCIATION)
+    orders = order_counts.items(PrivacyFloor.ASSOCIATION)
     displays = {order.code: order.display for order in orders}
     listed = [
         AssociationItem(
@@ -66,7 +66,7 @@ def index_of(timelines: Iterable[Sequence[Event]], lexicon: Lexicon) -> Associat
         for code in patients.vocabulary(PrivacyFloor.ASSOCIATION, MOST_FACTS)
     ]
     return AssociationIndex(
-        total, listed, orders, [census.patients[order.code] for order in orders]
+        total, listed, orders, [order_counts.patients[order.code] for order in orders]
     )
 
 

@@ -12,10 +12,9 @@ from torch import Tensor, nn
 
 from app.tasks.orders.features import CHANNELS, CONTEXT_SIZE
 from training.options import Options
-from training.tasks.orders.examples import Example, patient_weights, targets
-from training.tasks.orders.learning import calibration_line, fit_model, logits_of, pace_for
-from training.tasks.orders.measuring import Scores
-from training.tasks.orders.problem import Problem
+from training.tasks.orders.dataset import OrdersDataset, OrdersExample, patient_weights, targets
+from training.tasks.orders.fitting import calibration_line, config_for, fit_model, logits_of
+from training.tasks.orders.metrics import Scores
 
 # Each is a weight decay and how many of the most varied inputs are read.
 LOGISTIC_GRID = ((6.0, 1_500), (20.0, 1_500), (20.0, 6_000))
@@ -24,9 +23,9 @@ _PRIOR_PATIENTS = 3
 
 
 class _Linear(nn.Module):
-    def __init__(self, problem: Problem, rows: Sequence[Example], inputs: int) -> None:
+    def __init__(self, dataset: OrdersDataset, rows: Sequence[OrdersExample], inputs: int) -> None:
         super().__init__()
-        moments = np.zeros((2, len(problem.vocabulary.tokens), len(CHANNELS)))
+        moments = np.zeros((2, len(dataset.vocabulary.tokens), len(CHANNELS)))
         for row, weight in zip(rows, patient_weights(rows), strict=True):
             values = row.features.values.astype(np.float32)
             moments[:, row.features.tokens] += weight * np.stack([values, values**2])
@@ -38,8 +37,8 @@ class _Linear(nn.Module):
         self.means = nn.Buffer(torch.tensor(means[read], dtype=torch.float32))
         usual = patient_weights(rows) @ np.stack([row.features.context for row in rows])
         self.usual_context = nn.Buffer(torch.tensor(usual, dtype=torch.float32))
-        self.weights = nn.Parameter(torch.zeros(len(read) + CONTEXT_SIZE, problem.outputs))
-        self.prior = nn.Parameter(problem.prior(rows))
+        self.weights = nn.Parameter(torch.zeros(len(read) + CONTEXT_SIZE, dataset.outputs))
+        self.prior = nn.Parameter(dataset.prior(rows))
 
     def forward(self, tokens: Tensor, values: Tensor, context: Tensor, **_: Tensor) -> Tensor:
         # Inputs that are not read fall into a last column, which is dropped.
@@ -49,43 +48,43 @@ class _Linear(nn.Module):
         return centred @ self.weights + self.prior
 
 
-class Logistic:
+class OrdersLogistic:
     """Logistic regression on the network's own inputs, tuned, stopped early and calibrated."""
 
-    def __init__(self, problem: Problem, options: Options) -> None:
-        self._problem = problem
-        fitting, held = problem.split(0, options.seed)
+    def __init__(self, dataset: OrdersDataset, options: Options) -> None:
+        self._dataset = dataset
+        fitting, held = dataset.split(0, options.seed)
         tried = []
         for decay, inputs in LOGISTIC_GRID:
-            model, pace = (
-                _Linear(problem, fitting, inputs),
-                pace_for(problem, 1e-3, decay, epochs=8),
+            model, config = (
+                _Linear(dataset, fitting, inputs),
+                config_for(dataset, 1e-3, decay, epochs=8),
             )
-            fitted = fit_model(model, problem, 0, pace, options, f"Logistic, {inputs} inputs")
-            tried.append((fitted, model, pace, inputs))
-        fitted, model, pace, inputs = min(tried, key=lambda trial: trial[0].validation_loss)
-        labels, logits = targets(held, problem.outputs)[0], logits_of(model, problem, held)
-        self._line = calibration_line(held, labels[:, problem.target], logits[:, problem.target])
+            fitted = fit_model(model, dataset, 0, config, options, f"Logistic, {inputs} inputs")
+            tried.append((fitted, model, config, inputs))
+        fitted, model, config, inputs = min(tried, key=lambda trial: trial[0].validation_loss)
+        labels, logits = targets(held, dataset.outputs)[0], logits_of(model, dataset, held)
+        self._line = calibration_line(held, labels[:, dataset.target], logits[:, dataset.target])
         # The ensemble learns from every training patient between its members, so this does too.
-        self._model = _Linear(problem, problem.rows, inputs)
-        pace = replace(pace, schedule=replace(pace.schedule, epochs=fitted.epochs))
-        fit_model(self._model, problem, None, pace, options, "Logistic, all patients")
+        self._model = _Linear(dataset, dataset.rows, inputs)
+        config = replace(config, schedule=replace(config.schedule, epochs=fitted.epochs))
+        fit_model(self._model, dataset, None, config, options, "Logistic, all patients")
 
-    def chances(self, rows: Sequence[Example]) -> NDArray[np.float32]:
+    def probabilities(self, rows: Sequence[OrdersExample]) -> NDArray[np.float32]:
         slope, intercept = self._line
-        chances: NDArray[np.float32] = expit(
-            logits_of(self._model, self._problem, rows) * slope + intercept
+        probabilities: NDArray[np.float32] = expit(
+            logits_of(self._model, self._dataset, rows) * slope + intercept
         )
-        return chances
+        return probabilities
 
 
-class AdmissionDiagnosis:
+class AdmissionDiagnosisBaseline:
     """Frequency among training patients admitted with the same three-character diagnosis."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.overall = problem.rates(problem.rows)
+    def __init__(self, dataset: OrdersDataset) -> None:
+        self.overall = dataset.rates(dataset.rows)
         rows = defaultdict(list)
-        for row in problem.rows:
+        for row in dataset.rows:
             for reason in row.reasons:
                 rows[reason].append(row)
         self._rates = {}
@@ -93,26 +92,31 @@ class AdmissionDiagnosis:
             patients = len({row.patient for row in own})
             trust = patients / (patients + _PRIOR_PATIENTS)
             if patients > 1:
-                self._rates[reason] = trust * problem.rates(own) + (1 - trust) * self.overall
+                self._rates[reason] = trust * dataset.rates(own) + (1 - trust) * self.overall
 
     @property
     def is_available(self) -> bool:
         return bool(self._rates)
 
-    def chances(self, rows: Sequence[Example]) -> NDArray[np.float64]:
+    def probabilities(self, rows: Sequence[OrdersExample]) -> NDArray[np.float64]:
         known = ([self._rates[r] for r in row.reasons if r in self._rates] for row in rows)
         return np.stack([np.mean(rates or [self.overall], axis=0) for rates in known])
 
 
-class Baselines:
-    def __init__(self, problem: Problem, options: Options) -> None:
-        self._logistic, self._diagnosis = Logistic(problem, options), AdmissionDiagnosis(problem)
+class OrdersBaselines:
+    """Every fitted baseline: overall frequency, logistic regression and admission diagnosis."""
 
-    def chances(self, rows: Sequence[Example]) -> dict[str, Scores]:
-        chances: dict[str, Scores] = {
+    def __init__(self, dataset: OrdersDataset, options: Options) -> None:
+        self._logistic, self._diagnosis = (
+            OrdersLogistic(dataset, options),
+            AdmissionDiagnosisBaseline(dataset),
+        )
+
+    def probabilities(self, rows: Sequence[OrdersExample]) -> dict[str, Scores]:
+        probabilities: dict[str, Scores] = {
             "frequency": np.tile(self._diagnosis.overall, (len(rows), 1)),
-            "logistic": self._logistic.chances(rows),
+            "logistic": self._logistic.probabilities(rows),
         }
         if self._diagnosis.is_available:
-            chances["admission_diagnosis"] = self._diagnosis.chances(rows)
-        return chances
+            probabilities["admission_diagnosis"] = self._diagnosis.probabilities(rows)
+        return probabilities

@@ -1,36 +1,214 @@
-"""The evaluations of the orders model and of the order-set model."""
+"""Scoring the orders model, the order-set model and their baselines on test patients."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.order_sets import KINDS, OrderSet
+from app.progress import track
+from app.tasks.ages import age_group
 from app.tasks.orders.features import CHANNELS
 from app.tasks.orders.learned_sets import read_learned_sets
 from app.tasks.orders.networks import ORDER_SETS, ORDERS, OrdersModel, OrdersModels
 from app.tasks.orders.set_ranking import SetRanker
 from app.tasks.orders.tokens import ROLES
-from training.metrics.bootstrap import Bootstrap
-from training.metrics.exhibits import SERVED, Cell, Table
-from training.metrics.subgroups import group_row
+from app.tasks.task import PatientView
+from app.timeline.replay import Cursor
+from training.dataset.cohort import Timeline
+from training.dataset.people import Person
+from training.metrics.binary import brier, calibration_error
+from training.metrics.bootstrap import Bootstrap, BootstrapSamples, margins_of, metrics_of
+from training.metrics.curves import calibration_plot, decision_plot, precision_recall_plot, roc_plot
+from training.metrics.exhibits import SERVED, Evaluation, Plot, Table
+from training.metrics.subgroups import subgroup_table
+from training.modeling.hardware import generator
 from training.options import Options
-from training.tasks.orders.measuring import (
+from training.tasks.orders.baselines import OrdersBaselines
+from training.tasks.orders.dataset import (
+    ExampleBuilder,
+    LabelledOrderEvent,
+    OrdersExample,
+    build_dataset,
+    sample_events,
+    targets,
+)
+from training.tasks.orders.labels import OrderHistory, SetUse
+from training.tasks.orders.metrics import (
     Labels,
     MatchedRecall,
-    Scoreboard,
+    PatientMetrics,
     Scores,
+    at_top,
+    auroc,
     average_precision,
 )
-from training.tasks.orders.scoring import Figures, NetworkEvaluation, Outcomes, membership
-from training.tasks.orders.set_use import SetUse
-from training.tasks.orders.sets import sets_to_learn
-from training.tasks.trainer import Fold, NotEnoughData
+from training.tasks.orders.order_sets import membership, sets_to_learn
+from training.tasks.trainer import Fold, NotEnoughData, fitting_baselines
+
+# Of one patient, to bound the memory that scoring takes.
+_MOST_EVENTS = 2_000
+_BATCH = 64
+_SAMPLED = "An equal number of predictions is drawn from each patient."
+
+Figures = dict[str, dict[str, BootstrapSamples]]
 
 WHOLE_SET = "whole_set"
 _NEW, _REPEATED = "Not ordered in the last week", "Ordered in the last week"
 
 
+@dataclass(frozen=True)
+class PatientPredictions:
+    """One test patient's order events, with the labels and each model's scores."""
+
+    patient: int
+    rows: Sequence[OrdersExample]
+    labels: Labels
+    scores: dict[str, Scores]
+    unknown_orders: NDArray[np.int64]
+
+
+class NetworkEvaluation(ABC):
+    """The steps that both evaluations share: score each fold, then assemble the report."""
+
+    task: str
+    what: str
+    top: int
+
+    def __init__(self, folds: Sequence[Fold], options: Options) -> None:
+        self._folds, self._options = folds, options
+        self._patients = sum(len(fold.test) for fold in folds)
+        self._metrics = PatientMetrics(self._patients, options.seed)
+        self._in_use = MatchedRecall(self._patients)
+        self._people: list[Person] = []
+        self._events = 0
+
+    def run(self) -> Evaluation:
+        for fold in self._folds:
+            self._score_fold(fold)
+        if not self._people:
+            raise NotEnoughData(f"none of the {self._patients} test patients has an order event")
+        bootstrap = Bootstrap(len(self._people), self._options.seed)
+        figures, samples = self._metrics.means(bootstrap), self._metrics.samples()
+        for model, rows in samples.items():
+            figures[model] |= {
+                "brier": brier(bootstrap, rows),
+                "calibration_error": calibration_error(bootstrap, rows),
+            }
+        for lists in self._against_whole_sets(bootstrap):
+            for model, own in lists.items():
+                figures.setdefault(model, {}).update(own)
+        exhibits: list[Table | Plot] = [
+            *self._tables(bootstrap),
+            *(
+                plot(samples, caption=_SAMPLED)
+                for plot in (precision_recall_plot, roc_plot, calibration_plot, decision_plot)
+            ),
+            subgroup_table(bootstrap, self._people, lambda part: self._metrics.means(part)[SERVED]),
+        ]
+        summary = (
+            f"At each of {self._events:,} order events of {len(self._people):,} patients, "
+            f"{self.what} Figures are averaged by patient."
+        )
+        return Evaluation(summary, metrics_of(figures), margins_of(figures), exhibits)
+
+    @abstractmethod
+    def _score_fold(self, fold: Fold) -> None: ...
+
+    @abstractmethod
+    def _against_whole_sets(self, bootstrap: Bootstrap) -> list[Figures]: ...
+
+    @abstractmethod
+    def _tables(self, bootstrap: Bootstrap) -> list[Table]: ...
+
+    def _predictions(
+        self, fold: Fold, networks: OrdersModels, use: SetUse | None
+    ) -> Iterator[PatientPredictions]:
+        """Fits the baselines, then scores each test patient and enters the common figures."""
+        network, seed = networks.by_task[self.task], self._options.seed
+        predicted = use if self.task == ORDER_SETS else None
+        with fitting_baselines():
+            dataset = build_dataset(
+                fold.train, network.vocabulary, predicted, seed, with_drafts=False
+            )
+        baselines = OrdersBaselines(dataset, self._options)
+        builder = ExampleBuilder(network.vocabulary, fold.test.site, use)
+        outputs = dataset.orders + len(use.sets if use else ())
+        for timeline in track(fold.test, f"Scoring {self.task}", len(fold.test)):
+            patient, history = len(self._people), OrderHistory(timeline.events)
+            events = sample_events(history.followed_events, _MOST_EVENTS, generator(seed, patient))
+            labelled = [
+                m for m in builder.label_events(timeline, history, events) if _applies(network, m)
+            ]
+            if not labelled:
+                continue
+            rows = [builder.example(patient, each) for each in labelled]
+            served = served_probabilities(
+                networks, self.task, timeline, [m.event.time for m in labelled]
+            )
+            labels = targets(rows, outputs)[0][:, : dataset.outputs]
+            unknown = np.array([each.unknown_orders for each in labelled])
+            scores = {SERVED: served, **baselines.probabilities(rows)}
+            predictions = PatientPredictions(patient, rows, labels, scores, unknown)
+            self._people.append(Person.of(labelled[0].chart, labelled[0].event.time))
+            self._events += len(rows)
+            self._enter(predictions, dataset.target, 0 if predicted else int(unknown.sum()))
+            yield predictions
+
+    def _enter(self, predictions: PatientPredictions, target: slice, unranked: int) -> None:
+        labels = predictions.labels[:, target]
+        scores = {model: own[:, target] for model, own in predictions.scores.items()}
+        for model, own in scores.items():
+            figures = {
+                "average_precision": average_precision(labels, own, unranked),
+                "auroc": auroc(labels, own),
+            }
+            self._metrics.add(
+                predictions.patient, model, figures | at_top(labels, own, self.top, unranked)
+            )
+        self._metrics.sample(predictions.patient, labels, scores)
+
+    def _enter_sets_in_use(
+        self, predictions: PatientPredictions, members: Labels, scores: dict[str, Scores]
+    ) -> None:
+        """The paper's comparison, on the events at which a set was used."""
+        if rows := [n for n, row in enumerate(predictions.rows) if row.sets_in_use]:
+            listed = np.stack(
+                [members[list(predictions.rows[n].sets_in_use)].any(axis=0) for n in rows]
+            )
+            self._in_use.add(
+                predictions.patient,
+                predictions.labels[rows, : members.shape[1]],
+                listed,
+                {model: own[rows] for model, own in scores.items()},
+                int(predictions.unknown_orders[rows].sum()),
+            )
+
+
+def served_probabilities(
+    networks: OrdersModels, task: str, timeline: Timeline, times: Sequence[float]
+) -> Scores:
+    """The probabilities at `times`, from the encoder and the graph that the service runs."""
+    encoder = networks.encoder(None)
+    assert encoder is not None
+    cursor, views = Cursor(timeline.events, [encoder]), []
+    for time in times:
+        chart = cursor.advance_to(time).copy()
+        views.append(PatientView(timeline.patient_id, time, chart, chart, {ORDERS: encoder.save()}))
+    batches = (views[at : at + _BATCH] for at in range(0, len(views), _BATCH))
+    return np.concatenate(list(map(networks.by_task[task].probabilities, batches)))
+
+
+def _applies(network: OrdersModel, labelled: LabelledOrderEvent) -> bool:
+    age = labelled.chart.age_years(labelled.event.time)
+    return age is None or age_group(age) in network.vocabulary.age_groups
+
+
 class OrdersEvaluation(NetworkEvaluation):
+    """Judges the ranking of single orders."""
+
     task, top = ORDERS, 10
     what = (
         "every named order of the next 24 hours was predicted; one that the model has never seen "
@@ -41,7 +219,7 @@ class OrdersEvaluation(NetworkEvaluation):
 
     def __init__(self, folds: Sequence[Fold], options: Options) -> None:
         super().__init__(folds, options)
-        self._parts = Scoreboard(self._patients, options.seed)
+        self._parts = PatientMetrics(self._patients, options.seed)
 
     def _score_fold(self, fold: Fold) -> None:
         networks = OrdersModels(fold.bundle, fold.test.site)
@@ -49,17 +227,17 @@ class OrdersEvaluation(NetworkEvaluation):
         use = self._set_use(fold, network)
         members = membership(use.sets if use else [], network)
         kinds = np.array([order.kind for order in network.vocabulary.orders])
-        for outcomes in self._outcomes(fold, networks, use):
-            self._enter_sets_in_use(outcomes, members, outcomes.scores)
-            repeated = _ordered_lately(outcomes)
+        for predictions in self._predictions(fold, networks, use):
+            self._enter_sets_in_use(predictions, members, predictions.scores)
+            repeated = _ordered_lately(predictions)
             parts = {_NEW: ~repeated, _REPEATED: repeated}
             parts |= {k.capitalize(): np.broadcast_to(kinds == k, repeated.shape) for k in KINDS}
-            for model, scores in outcomes.scores.items():
+            for model, scores in predictions.scores.items():
                 figures = {
-                    name: average_precision(outcomes.labels[p], scores[p])
+                    name: average_precision(predictions.labels[p], scores[p])
                     for name, p in parts.items()
                 }
-                self._parts.add(outcomes.patient, model, figures)
+                self._parts.add(predictions.patient, model, figures)
 
     def _set_use(self, fold: Fold, network: OrdersModel) -> SetUse | None:
         try:
@@ -72,16 +250,18 @@ class OrdersEvaluation(NetworkEvaluation):
 
     def _tables(self, bootstrap: Bootstrap) -> list[Table]:
         caption = "Among the orders that the model knows, for patients who had one."
-        return [_by_part("Average precision by kind of order", self._parts, bootstrap, caption)]
+        return [self._parts.table("Average precision by kind of order", bootstrap, caption)]
 
 
 class SetsEvaluation(NetworkEvaluation):
+    """Judges the ranking of order sets, and of the items within them."""
+
     task, top = ORDER_SETS, 3
 
     def __init__(self, folds: Sequence[Fold], options: Options) -> None:
         super().__init__(folds, options)
         self._offered = MatchedRecall(self._patients)
-        self._by_set = Scoreboard(self._patients, options.seed)
+        self._by_set = PatientMetrics(self._patients, options.seed)
         first = read_learned_sets(folds[0].bundle)
         self._same_sets = first.sets[0].definition.origin == "catalogue" or all(
             fold.bundle.version == folds[0].bundle.version for fold in folds
@@ -101,34 +281,36 @@ class SetsEvaluation(NetworkEvaluation):
         ranker = SetRanker(network, learned, [s for s in sets if s.origin == "catalogue"], site)
         members = membership(sets, network)
         orders = members.shape[1]
-        for outcomes in self._outcomes(fold, networks, SetUse(sets, learned.use)):
+        for predictions in self._predictions(fold, networks, SetUse(sets, learned.use)):
             self._enter_sets_in_use(
-                outcomes, members, {SERVED: _knowing_use(outcomes, ranker, orders)}
+                predictions, members, {SERVED: _knowing_use(predictions, ranker, orders)}
             )
-            self._enter_offer(outcomes, members)
-            self._enter_each_set(outcomes, sets, orders)
+            self._enter_offer(predictions, members)
+            self._enter_each_set(predictions, sets, orders)
 
-    def _enter_offer(self, outcomes: Outcomes, members: Labels) -> None:
+    def _enter_offer(self, predictions: PatientPredictions, members: Labels) -> None:
         """The top-ranked set taken whole, against the likeliest items of the same sets."""
-        items, sets = np.hsplit(outcomes.scores[SERVED], [members.shape[1]])
+        items, sets = np.hsplit(predictions.scores[SERVED], [members.shape[1]])
         self._offered.add(
-            outcomes.patient,
-            outcomes.labels[:, : members.shape[1]],
+            predictions.patient,
+            predictions.labels[:, : members.shape[1]],
             members[sets.argmax(axis=1)],
             {SERVED: items * members.any(axis=0)},
-            int(outcomes.unknown_orders.sum()),
+            int(predictions.unknown_orders.sum()),
         )
 
-    def _enter_each_set(self, outcomes: Outcomes, sets: Sequence[OrderSet], orders: int) -> None:
-        for model, scores in outcomes.scores.items():
-            used = np.flatnonzero(outcomes.labels[:, orders:].any(axis=0)).tolist()
+    def _enter_each_set(
+        self, predictions: PatientPredictions, sets: Sequence[OrderSet], orders: int
+    ) -> None:
+        for model, scores in predictions.scores.items():
+            used = np.flatnonzero(predictions.labels[:, orders:].any(axis=0)).tolist()
             figures = {
                 sets[n].title: average_precision(
-                    outcomes.labels[:, orders + n], scores[:, orders + n]
+                    predictions.labels[:, orders + n], scores[:, orders + n]
                 )
                 for n in used
             }
-            self._by_set.add(outcomes.patient, model, figures)
+            self._by_set.add(predictions.patient, model, figures)
 
     def _against_whole_sets(self, bootstrap: Bootstrap) -> list[Figures]:
         return [
@@ -140,35 +322,27 @@ class SetsEvaluation(NetworkEvaluation):
         if not self._same_sets:
             return []
         caption = "How well each set's moments are picked out, among the patients who used it."
-        return [_by_part("Average precision by order set", self._by_set, bootstrap, caption)]
+        return [self._by_set.table("Average precision by order set", bootstrap, caption)]
 
 
-def _ordered_lately(outcomes: Outcomes) -> Labels:
-    lately = np.zeros(outcomes.labels.shape, np.bool_)
-    for marks, row in zip(lately, outcomes.rows, strict=True):
+def _ordered_lately(predictions: PatientPredictions) -> Labels:
+    lately = np.zeros(predictions.labels.shape, np.bool_)
+    for flags, row in zip(lately, predictions.rows, strict=True):
         seen = row.features.tokens[row.features.values[:, CHANNELS.index("week")] > 0]
         orders, roles = np.divmod(seen, len(ROLES))
-        marks[orders[(orders < len(marks)) & (roles == ROLES.index("ordered"))]] = True
+        flags[orders[(orders < len(flags)) & (roles == ROLES.index("ordered"))]] = True
     return lately
 
 
-def _knowing_use(outcomes: Outcomes, ranker: SetRanker, orders: int) -> Scores:
+def _knowing_use(predictions: PatientPredictions, ranker: SetRanker, orders: int) -> Scores:
     """Each order's chance, with the items of the sets in use as the service personalises them."""
-    served = outcomes.scores[SERVED].astype(np.float32)
-    chances = served[:, :orders].copy()
+    served = predictions.scores[SERVED].astype(np.float32)
+    probabilities = served[:, :orders].copy()
     offers = {offer.output - orders: offer for offer in ranker.offers}
-    for n, row in enumerate(outcomes.rows):
+    for n, row in enumerate(predictions.rows):
         for offer in map(offers.__getitem__, row.sets_in_use):
             known = offer.item_outputs >= 0
-            chances[n, offer.item_outputs[known]] = ranker.item_chances(offer, served[n])[known]
-    return chances
-
-
-def _by_part(title: str, board: Scoreboard, bootstrap: Bootstrap, caption: str) -> Table:
-    figures = board.means(bootstrap)
-    rows: list[list[Cell]] = []
-    for part, patients in board.patients_measured(SERVED).items():
-        if patients:
-            found = [own[part].estimate() if part in own else None for own in figures.values()]
-            rows.append(group_row(part, patients, found))
-    return Table(title, ["", "Patients", *figures], rows, caption)
+            probabilities[n, offer.item_outputs[known]] = ranker.item_chances(offer, served[n])[
+                known
+            ]
+    return probabilities

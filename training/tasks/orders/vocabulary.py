@@ -21,8 +21,8 @@ _FEWEST_OF_AN_AGE = 10
 
 
 @dataclass
-class OrderCensus:
-    """How many patients had each order, with its kind and name."""
+class OrderCounts:
+    """How many patients had each order, with its usual kind and name."""
 
     lexicon: Lexicon
     patients: PatientCounts[str] = field(default_factory=PatientCounts)
@@ -56,15 +56,15 @@ def build_vocabulary(
 ) -> OrdersVocabulary:
     """With `inherited`, the tokens of a model being fine-tuned are kept."""
     lexicon = cohort.site.lexicon
-    census = OrderCensus(lexicon)
+    order_counts = OrderCounts(lexicon)
     patients, ages = PatientCounts[str](), PatientCounts[AgeGroup]()
     for timeline in cohort.at_most(_MOST_PATIENTS_READ, seed):
-        census.add_patient(timeline.events)
+        order_counts.add_patient(timeline.events)
         arrivals = list(_arrivals(timeline.events))
         patients.add_patient(_tokens_in(timeline.events, arrivals, lexicon))
         years = (chart.age_years(time) for chart, time in arrivals)
         ages.add_patient(age_group(age) for age in years if age is not None)
-    orders = census.items(PrivacyFloor.ORDERS_TOKEN)
+    orders = order_counts.items(PrivacyFloor.ORDERS_TOKEN)
     others = patients.vocabulary(PrivacyFloor.ORDERS_TOKEN, MOST_OTHER_TOKENS)
     if inherited is not None:
         others += inherited.tokens[:MOST_OTHER_TOKENS]

@@ -19,14 +19,14 @@ from training.metrics.exhibits import Evaluation
 from training.options import Options
 from training.tasks.orders.association_evaluation import evaluate_associations
 from training.tasks.orders.associations import count_associations
+from training.tasks.orders.dataset import OrdersDataset, build_dataset
 from training.tasks.orders.evaluation import OrdersEvaluation, SetsEvaluation
-from training.tasks.orders.learning import Learned, by_patient, learn
-from training.tasks.orders.measuring import auroc, average_precision
-from training.tasks.orders.problem import Problem, problem_of
-from training.tasks.orders.set_use import SetUse
-from training.tasks.orders.sets import describe_sets, sets_to_learn
+from training.tasks.orders.fitting import FittedEnsemble, by_patient, learn
+from training.tasks.orders.labels import SetUse
+from training.tasks.orders.metrics import auroc, average_precision
+from training.tasks.orders.model import OrdersEnsemble, PretrainedOrders, write_network
+from training.tasks.orders.order_sets import describe_sets, sets_to_learn
 from training.tasks.orders.vocabulary import build_vocabulary
-from training.tasks.orders.weights import Ensemble, Pretrained, write_network
 from training.tasks.trainer import Fold, Trained, folds_with_model
 
 _METHOD = (
@@ -36,30 +36,34 @@ _METHOD = (
 
 
 class OrdersTrainer:
+    """Trains and evaluates the model that ranks a patient's orders of the next 24 hours."""
+
     def train(self, cohort: Cohort, folder: Path, options: Options) -> Trained:
-        pretrained = Pretrained.read(options.start_from, ORDERS)
+        pretrained = PretrainedOrders.read(options.start_from, ORDERS)
         vocabulary = _vocabulary(cohort, pretrained, options)
-        problem = problem_of(cohort, vocabulary, None, options.seed)
-        learned = learn(problem, pretrained, options)
-        _write_network(problem, learned, folder)
-        return _trained(problem, learned, pretrained, options.seed)
+        dataset = build_dataset(cohort, vocabulary, None, options.seed)
+        learned = learn(dataset, pretrained, options)
+        _write_network(dataset, learned, folder)
+        return _trained(dataset, learned, pretrained, options.seed)
 
     def evaluate(self, folds: Sequence[Fold], options: Options) -> Evaluation:
         return OrdersEvaluation(folds_with_model(folds, ORDERS), options).run()
 
 
 class OrderSetsTrainer:
+    """Trains and evaluates the model that ranks order sets, and the items within them."""
+
     def train(self, cohort: Cohort, folder: Path, options: Options) -> Trained:
-        pretrained = Pretrained.read(options.start_from, ORDER_SETS)
+        pretrained = PretrainedOrders.read(options.start_from, ORDER_SETS)
         vocabulary = _vocabulary(cohort, pretrained, options)
         sets, way = sets_to_learn(cohort, vocabulary.orders, options.seed)
-        problem = problem_of(cohort, vocabulary, SetUse(sets, way), options.seed)
-        learned = learn(problem, pretrained, options)
-        _write_network(problem, learned, folder)
+        dataset = build_dataset(cohort, vocabulary, SetUse(sets, way), options.seed)
+        learned = learn(dataset, pretrained, options)
+        _write_network(dataset, learned, folder)
         (folder / SETS_FILE).write_bytes(
-            msgspec.json.encode(describe_sets(sets, way, problem, learned))
+            msgspec.json.encode(describe_sets(sets, way, dataset, learned))
         )
-        trained, origin = _trained(problem, learned, pretrained, options.seed), sets[0].origin
+        trained, origin = _trained(dataset, learned, pretrained, options.seed), sets[0].origin
         source = "the site's catalogue" if origin == "catalogue" else "discovery"
         return replace(
             trained,
@@ -72,6 +76,8 @@ class OrderSetsTrainer:
 
 
 class AssociationsTrainer:
+    """Counts which orders follow which facts, and evaluates rankings by those counts."""
+
     def train(self, cohort: Cohort, folder: Path, options: Options) -> Trained:
         index, pairs = count_associations(cohort)
         (folder / ITEMS_FILE).write_bytes(msgspec.json.encode(index))
@@ -93,43 +99,48 @@ class AssociationsTrainer:
 
 
 def _vocabulary(
-    cohort: Cohort, pretrained: Pretrained | None, options: Options
+    cohort: Cohort, pretrained: PretrainedOrders | None, options: Options
 ) -> OrdersVocabulary:
     return build_vocabulary(cohort, options.seed, pretrained.vocabulary if pretrained else None)
 
 
-def _write_network(problem: Problem, learned: Learned, folder: Path) -> None:
-    ensemble = Ensemble(
+def _write_network(dataset: OrdersDataset, learned: FittedEnsemble, folder: Path) -> None:
+    ensemble = OrdersEnsemble(
         learned.members, torch.tensor(learned.slopes), torch.tensor(learned.intercepts)
     )
     write_network(
-        ensemble, problem.vocabulary, [row.features for row in problem.rows[:100]], folder
+        ensemble, dataset.vocabulary, [row.features for row in dataset.rows[:100]], folder
     )
 
 
 def _trained(
-    problem: Problem, learned: Learned, pretrained: Pretrained | None, seed: int
+    dataset: OrdersDataset, learned: FittedEnsemble, pretrained: PretrainedOrders | None, seed: int
 ) -> Trained:
     return Trained(
-        patients=problem.patients,
-        population=f"{' and '.join(problem.vocabulary.age_groups).capitalize()} in hospital, "
+        patients=dataset.patients,
+        population=f"{' and '.join(dataset.vocabulary.age_groups).capitalize()} in hospital, "
         "the emergency department included.",
         method=_METHOD,
-        metrics=_validation_figures(problem, learned, seed),
+        metrics=_validation_figures(dataset, learned, seed),
         details={
-            "orders": problem.orders,
-            "tokens": len(problem.vocabulary.tokens),
-            "rows": len(problem.rows),
+            "orders": dataset.orders,
+            "tokens": len(dataset.vocabulary.tokens),
+            "rows": len(dataset.rows),
             "networks": len(learned.members),
         },
         parent=pretrained.task if pretrained else None,
     )
 
 
-def _validation_figures(problem: Problem, learned: Learned, seed: int) -> dict[str, Estimate]:
-    labels, chances = learned.labels[:, problem.target], learned.chances[:, problem.target]
+def _validation_figures(
+    dataset: OrdersDataset, learned: FittedEnsemble, seed: int
+) -> dict[str, Estimate]:
+    labels, probabilities = (
+        learned.labels[:, dataset.target],
+        learned.probabilities[:, dataset.target],
+    )
     figures = {
-        measure.__name__: by_patient(measure, learned.held_out, labels, chances)
+        measure.__name__: by_patient(measure, learned.held_out, labels, probabilities)
         for measure in (average_precision, auroc)
     }
     bootstrap = Bootstrap(len(figures["auroc"]), seed)

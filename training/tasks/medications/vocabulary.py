@@ -22,7 +22,7 @@ from app.timeline.clock import YEAR
 from app.timeline.events import Event, Kind
 from training.dataset.cohort import Cohort, Subject
 from training.modeling.vocabulary import PatientCounts, PrivacyFloor, UsualLabels
-from training.tasks.medications.order_events import order_events
+from training.tasks.medications.labels import order_events
 from training.tasks.trainer import NotEnoughData
 
 MOST_DRUGS = 990
@@ -37,7 +37,9 @@ _Key = tuple[Kind, str]
 
 
 @dataclass(frozen=True)
-class Survey:
+class VocabularyStats:
+    """The chosen vocabulary, with the counts that size the model and set its base rates."""
+
     vocabulary: MedicationsVocabulary
     cohort: Cohort
     """The patients who have an order event."""
@@ -49,27 +51,31 @@ class Survey:
         return torch.tensor(self.drug_rates).logit(0.5 / self.events)
 
 
-def survey(cohort: Cohort, inherited: MedicationsVocabulary | None = None) -> Survey:
-    """What an `inherited` vocabulary holds is kept too, as far as there is room."""
-    tally = _Tally()
+def build_vocabulary(
+    cohort: Cohort, inherited: MedicationsVocabulary | None = None
+) -> VocabularyStats:
+    """Chooses the drugs and inputs. An `inherited` vocabulary's are kept too, as room allows."""
+    counter = _VocabularyCounter()
     timelines = track(cohort, "Medications: choosing the vocabulary", len(cohort))
     for timeline, subject in zip(timelines, cohort.subjects, strict=True):
-        tally.add(subject, timeline.events)
-    drugs = tally.drug_patients.vocabulary(PrivacyFloor.RANKED_DRUG, MOST_DRUGS)
-    if len(tally.subjects) < FEWEST_PATIENTS or tally.events < FEWEST_EVENTS or len(drugs) < 2:
+        counter.add(subject, timeline.events)
+    drugs = counter.drug_patients.vocabulary(PrivacyFloor.RANKED_DRUG, MOST_DRUGS)
+    if len(counter.subjects) < FEWEST_PATIENTS or counter.events < FEWEST_EVENTS or len(drugs) < 2:
         raise NotEnoughData(
             f"it needs {FEWEST_PATIENTS} patients with medication orders during a stay, "
             f"{FEWEST_EVENTS} order events and 2 drugs that several patients had; the data has "
-            f"{len(tally.subjects)}, {tally.events} and {len(drugs)}"
+            f"{len(counter.subjects)}, {counter.events} and {len(drugs)}"
         )
-    own = MedicationsVocabulary(tuple(drugs), tally.items(), tally.age_groups())
+    own = MedicationsVocabulary(tuple(drugs), counter.items(), counter.age_groups())
     vocabulary = _merged(own, inherited or own)
     codes = vocabulary.drugs
-    rates = [tally.drug_events[code] / tally.events for code in codes]
-    return Survey(vocabulary, cohort.only(tally.subjects), tally.events, rates)
+    rates = [counter.drug_events[code] / counter.events for code in codes]
+    return VocabularyStats(vocabulary, cohort.only(counter.subjects), counter.events, rates)
 
 
-class _Tally:
+class _VocabularyCounter:
+    """Counts drugs, other items and result values, one patient at a time."""
+
     def __init__(self) -> None:
         self.subjects: list[Subject] = []
         self.events = 0
@@ -104,7 +110,7 @@ class _Tally:
         )
 
     def age_groups(self) -> tuple[AgeGroup, ...]:
-        """Those with enough patients to learn from. A record with no ages is taken for adults'."""
+        """The age groups with enough patients to learn from, or adults if no age is recorded."""
         least = min(3 * FEWEST_PATIENTS, len(self.subjects) / 3)
         return tuple(sorted(g for g, n in self._age_patients.items() if n >= least)) or ("adults",)
 

@@ -1,7 +1,7 @@
-"""Figures for a ranking of many outputs at many moments, with each patient counted once.
+"""Metrics for rankings of many outputs at many order events, with each patient counted once.
 
-They are taken for every patient in every epoch, where scikit-learn's checks would cost more than
-the arithmetic. The tests hold them to its values.
+They are computed for every patient in every epoch, where scikit-learn's input checks would cost
+more than the arithmetic. The tests compare them with its values.
 """
 
 from collections import defaultdict
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from training.metrics.binary import Scored
 from training.metrics.bootstrap import Bootstrap, BootstrapSamples, Floats, divide
+from training.metrics.exhibits import SERVED, Cell, Table
+from training.metrics.subgroups import group_row
 
 Labels = NDArray[np.bool_]
 Scores = NDArray[np.floating[Any]]
@@ -47,7 +49,7 @@ def at_top(labels: Labels, scores: Scores, count: int, unranked: int = 0) -> dic
     }
 
 
-class Scoreboard:
+class PatientMetrics:
     """Each model's figures for each patient, and an equal sample of every patient's predictions."""
 
     def __init__(self, patients: int, seed: int) -> None:
@@ -80,9 +82,15 @@ class Scoreboard:
             for model, figures in self._figures.items()
         }
 
-    def patients_measured(self, model: str) -> dict[str, int]:
-        figures = self._figures.get(model, {})
-        return {name: int(np.isfinite(values).sum()) for name, values in figures.items()}
+    def table(self, title: str, bootstrap: Bootstrap, caption: str) -> Table:
+        """A row for each figure that some patient has, and a column for each model."""
+        means = self.means(bootstrap)
+        rows: list[list[Cell]] = []
+        for name, values in self._figures.get(SERVED, {}).items():
+            if patients := int(np.isfinite(values).sum()):
+                found = [own[name].estimate() if name in own else None for own in means.values()]
+                rows.append(group_row(name, patients, found))
+        return Table(title, ["", "Patients", *means], rows, caption)
 
     def samples(self) -> dict[str, Scored]:
         return {
@@ -92,7 +100,7 @@ class Scoreboard:
 
 
 class MatchedRecall:
-    """Rankings against a fixed list, each cut at the one threshold that gives the list's recall."""
+    """Compares rankings with a fixed list, such as a whole order set, at the list's recall."""
 
     def __init__(self, patients: int) -> None:
         self._list = np.zeros((3, patients))

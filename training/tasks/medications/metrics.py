@@ -1,4 +1,4 @@
-"""Holding rankings against what was ordered. Every ordered drug counts, known to a model or not."""
+"""Recall and precision of rankings. Every ordered drug counts, known to a model or not."""
 
 import math
 from bisect import bisect_left
@@ -16,7 +16,7 @@ from app.timeline.replay import Cursor
 from training.dataset.cohort import Timeline
 from training.dataset.people import Person
 from training.metrics.bootstrap import Bootstrap, BootstrapSamples
-from training.tasks.medications.order_events import Orders, order_events
+from training.tasks.medications.labels import MedicationOrders, order_events
 
 DEPTHS = (5, 10, 15, 25)
 PRECISION_DEPTHS = (1, 5, 10)
@@ -27,8 +27,8 @@ RECALLS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
-    """An order event, and what a ranking for it is judged by."""
+class RankingCase:
+    """One order event, with all that is needed to judge a ranking made for it."""
 
     time: float
     drugs: frozenset[str]
@@ -40,8 +40,8 @@ class Case:
 
 
 @dataclass(frozen=True, slots=True)
-class Marks:
-    """A model's results, with a row for each order event."""
+class RankingResults:
+    """How well one model's rankings did, with a row for each order event."""
 
     patient: NDArray[np.int64]
     hits: Floats
@@ -51,11 +51,13 @@ class Marks:
     """From the opening until each of the top ten was next ordered; infinite if it never was."""
 
     @classmethod
-    def joined(cls, parts: Sequence["Marks"]) -> "Marks":
+    def joined(cls, parts: Sequence["RankingResults"]) -> "RankingResults":
         return cls(*(np.concatenate([getattr(p, name) for p in parts]) for name in cls.__slots__))
 
-    def where(self, rows: NDArray[np.bool_]) -> "Marks":
-        return Marks(self.patient[rows], self.hits[rows], self.wanted[rows], self.waits[rows])
+    def where(self, rows: NDArray[np.bool_]) -> "RankingResults":
+        return RankingResults(
+            self.patient[rows], self.hits[rows], self.wanted[rows], self.waits[rows]
+        )
 
     def recall(self, bootstrap: Bootstrap, name: str = "recall_at_10") -> BootstrapSamples:
         column = RECALLS.index(name)
@@ -72,13 +74,13 @@ class Marks:
         return figures
 
 
-class Marker:
-    """Marks rankings for the order events of one patient."""
+class RankingScorer:
+    """Compares a model's rankings with what one patient was really ordered."""
 
     def __init__(self, timeline: Timeline, patient: int, lexicon: Lexicon) -> None:
         self._patient, self._lexicon = patient, lexicon
         self._order_times: defaultdict[str, list[float]] = defaultdict(list)
-        for order in Orders(timeline.events).between(ALWAYS, math.inf):
+        for order in MedicationOrders(timeline.events).between(ALWAYS, math.inf):
             self._order_times[order.code].append(order.known_at)
         self.cases, cursor = [], Cursor(timeline.events)
         for event in order_events(timeline.events):
@@ -87,24 +89,24 @@ class Marker:
             arrival, service = chart.stay.started_at, chart.stay.service
             repeats = frozenset(d for d in event.drugs if self._next_order(d, arrival) < time)
             active, person = frozenset(chart.orders), Person.of(chart, time)
-            self.cases.append(Case(time, event.drugs, repeats, active, service, person))
+            self.cases.append(RankingCase(time, event.drugs, repeats, active, service, person))
 
-    def of_scores(self, scores: Floats, drugs: Sequence[str]) -> Marks:
+    def of_scores(self, scores: Floats, drugs: Sequence[str]) -> RankingResults:
         orders = (-scores).argsort(axis=1, kind="stable")
         return self.of_rankings([
             [drugs[drug] for drug in order[: depth_needed(case)].tolist()]
             for order, case in zip(orders, self.cases, strict=True)
         ])  # fmt: skip
 
-    def of_rankings(self, rankings: Sequence[Sequence[str]]) -> Marks:
+    def of_rankings(self, rankings: Sequence[Sequence[str]]) -> RankingResults:
         counts, waits = [], np.full((len(rankings), 10), np.inf, np.float32)
         for case, ranking, row in zip(self.cases, rankings, waits, strict=True):
             counts.append(self._counts(case, ranking))
             row[: len(ranking)] = [self._next_order(d, case.time) - case.time for d in ranking[:10]]
         hits, wanted = np.array(counts, np.float32).transpose(2, 0, 1)
-        return Marks(np.full(len(waits), self._patient), hits, wanted, waits)
+        return RankingResults(np.full(len(waits), self._patient), hits, wanted, waits)
 
-    def _counts(self, case: Case, ranking: Sequence[str]) -> list[tuple[int, int]]:
+    def _counts(self, case: RankingCase, ranking: Sequence[str]) -> list[tuple[int, int]]:
         def fits_card(code: str) -> bool:
             return code not in case.active and not self._lexicon.describe(code).is_flush
 
@@ -122,6 +124,6 @@ class Marker:
         return times[position] if position < len(times) else math.inf
 
 
-def depth_needed(case: Case) -> int:
-    """Deep enough that ten drugs remain once the active ones and the flushes are left out."""
+def depth_needed(case: RankingCase) -> int:
+    """How many drugs to rank, so that ten remain once active ones and flushes are left out."""
     return max(DEPTHS) + len(case.active)
