@@ -54,6 +54,8 @@ class Settings(BaseSettings):
     max_body_mb: int = Field(default=64, gt=0)
     rate_limit: int = Field(default=10_000, gt=0)
     """Requests a second for one caller on one worker."""
+    feed_silence_minutes: float = Field(default=120, gt=0)
+    """How long a feed may go without writing before every answer warns of it."""
     retention_days: float | None = Field(default=None, gt=0)
 
 

@@ -22,7 +22,7 @@ from app.tasks.discharge import DischargeTask, RiskOptions
 from app.tasks.discharge.answers import DischargeOrder
 from app.tasks.discharge.counts import ExpectedCount, expected_count
 from app.tasks.discharge.population import Population
-from app.timeline.as_of import AsOf
+from app.timeline.as_of import AsOf, FeedWarning
 from app.timeline.clock import to_datetime, to_datetime_if_dated
 
 NO_UNIT = "No unit recorded"
@@ -69,6 +69,7 @@ class CensusUnit:
 class Census:
     at: datetime
     prediction_id: str
+    feed_warning: FeedWarning | None
     model: ModelStamp
     in_hospital: int
     not_forecast: int
@@ -103,10 +104,11 @@ class CensusQuery:
 
 
 def audited_census(service: Service, caller: str, as_of: AsOf, query: CensusQuery) -> Census:
-    engine = service.engine
+    engine, as_of = service.engine, service.feeds.applied_to(as_of)
     census = _take_census(service.database, engine, as_of, query)
     shown = [(patient.patient_id, patient) for unit in census.units for patient in unit.patients]
-    summary = (None, {"in_hospital": census.in_hospital, "shown": len(shown)})
+    counts = {"in_hospital": census.in_hospital, "shown": len(shown)}
+    summary = (None, {**counts, "feed_warning": census.feed_warning})
     service.audit(caller, "census", as_of, [summary, *shown], engine, census.prediction_id)
     return census
 
@@ -122,6 +124,7 @@ def _take_census(database: Database, engine: Engine, as_of: AsOf, query: CensusQ
     return Census(
         to_datetime(as_of.time),
         new_id(),
+        as_of.feed_warning,
         engine.bundle.stamp(),
         len(everyone),
         sum(patient.within_days is None for patient in everyone),

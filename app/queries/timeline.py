@@ -10,7 +10,7 @@ from app.site import Site
 from app.state.states import NO_SUCH_PATIENT
 from app.storage.database import Database
 from app.storage.reads import Snapshot
-from app.timeline.as_of import AsOf
+from app.timeline.as_of import AsOf, FeedWarning
 from app.timeline.chart import Chart
 from app.timeline.clock import to_datetime, to_datetime_if_dated
 from app.timeline.events import Event, Kind
@@ -56,6 +56,7 @@ class LatestStay:
 class TimelinePage:
     patient_id: str
     at: datetime
+    feed_warning: FeedWarning | None
     timezone: str
     patient: Demographics | None
     stay: LatestStay | None
@@ -84,6 +85,7 @@ def read_timeline(
     return TimelinePage(
         patient_id,
         to_datetime(as_of.time),
+        as_of.feed_warning,
         site.zone.key,
         next((_demographics(e, site) for e in everything if e.kind is Kind.PATIENT), None),
         _latest_stay(events),

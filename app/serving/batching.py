@@ -20,6 +20,7 @@ from app.serving.engine import A, Engine, Options
 from app.serving.requests import AuditedResponse, PredictionRequest, serve
 from app.serving.workers import DEADLINE_SECONDS, OVERLOADED, TIMED_OUT, WorkerPool
 from app.state.encoded import CurrentState
+from app.state.holding import held_back, needs_earlier_state
 from app.state.states import NO_SUCH_PATIENT, CacheOutcome, view_of
 from app.storage import audit
 from app.storage.database import Database
@@ -157,7 +158,10 @@ class Batcher:
                 if job.request.patient_id not in states:
                     raise NotFound(NO_SUCH_PATIENT)
                 state = states[job.request.patient_id]
-                if state is None or not state.holds_at(job.request.as_of.cutoff):
+                as_of = job.request.as_of
+                if not (state and state.holds_at(as_of.cutoff)) or needs_earlier_state(
+                    state, as_of
+                ):
                     self._readers.submit(partial(self._prepare, job))
                     continue
                 job.patient = self._view(job, state)
@@ -189,7 +193,8 @@ class Batcher:
             if request.drafts
             else ()
         )
-        return view_of(request.patient_id, state, request.as_of, drafts)
+        view = view_of(request.patient_id, state, request.as_of, drafts)
+        return held_back(view, state, request.as_of, job.engine.states, request.supplied)
 
 
 def _grouped(jobs: Sequence[_Job], key: Callable[[_Job], Hashable]) -> Iterable[list[_Job]]:

@@ -34,6 +34,16 @@ class Receipt:
     changed: set[str]
     bundle: Bundle | None
 
+    @property
+    def resource_types(self) -> set[str]:
+        return {entry.key.partition("/")[0] for entry in self.parsed.entries}
+
+    @property
+    def shows_life(self) -> bool:
+        """Whether the feed works: this was a heartbeat, or some of it could be used."""
+        usable = any(not entry.about_nobody for entry in self.parsed.entries)
+        return usable or not (self.parsed.problems or self.parsed.entries)
+
 
 class Ingest:
     """One write request: it parses the FHIR, stores it, and returns a receipt."""

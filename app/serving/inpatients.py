@@ -1,12 +1,14 @@
 """Everyone who is in hospital, with their state."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from app.errors import NotFound
 from app.fhir.readers.encounter import setting_of
 from app.fhir.resources.administrative import Encounter
 from app.serving import metrics
 from app.serving.engine import Engine
+from app.state.holding import held_back
 from app.state.states import CacheOutcome, view_of
 from app.storage import identity
 from app.storage.database import Database
@@ -34,9 +36,12 @@ def inpatients(
                 except NotFound:
                     continue
                 metrics.state_reads.labels(outcome).inc()
-            views.append(view_of(patient_id, state, as_of, ()))
+            view = view_of(patient_id, state, as_of, ())
+            if view.why_not_in_hospital is None:
+                with suppress(NotFound):
+                    views.append(held_back(view, state, as_of, engine.states))
         metrics.state_reads.labels(CacheOutcome.HIT).inc(hits)
-        yield [view for view in views if view.why_not_in_hospital is None]
+        yield views
 
 
 def _with_an_open_encounter(database: Database, engine: Engine, as_of: AsOf) -> list[str]:

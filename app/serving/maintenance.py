@@ -11,6 +11,7 @@ from app.errors import Unavailable
 from app.logs import describe
 from app.serving import metrics
 from app.serving.engine import Engine
+from app.serving.feeds import FeedMonitor
 from app.serving.inpatients import inpatients
 from app.serving.model_manager import ModelManager
 from app.state.caches import LIFETIME_SECONDS, StateCache
@@ -33,8 +34,8 @@ _IN_FLIGHT_SECONDS = 30
 class Maintenance:
     """A worker's background threads.
 
-    They watch the database and the cache, follow model swaps, warm the inpatients' state, finish
-    erasures and apply the retention period.
+    They watch the database, the cache and the feeds, follow model swaps, warm the inpatients'
+    state, finish erasures and apply the retention period.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Maintenance:
         health: DatabaseHealth,
         cache: StateCache,
         models: ModelManager,
+        feeds: FeedMonitor,
         retention_days: float | None,
     ) -> None:
         self._database = database
@@ -59,6 +61,7 @@ class Maintenance:
             health.leave_if_hung: 1.0,
             self._tend_cache: 1.0,
             models.follow: 0.5,
+            feeds.refresh: 1.0,
             self._warm: 0.5,
             self._report: 0.5,
             self._finish_erasures: 2.0,

@@ -1,6 +1,7 @@
 """Prometheus metrics. No label holds patient data."""
 
 import os
+import time
 
 from prometheus_client import (
     REGISTRY,
@@ -10,7 +11,11 @@ from prometheus_client import (
     Histogram,
     generate_latest,
 )
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+from app.serving.feeds import FeedMonitor
 
 SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
@@ -44,10 +49,31 @@ workers = Gauge(
 )
 
 
-def exposition() -> bytes:
+def exposition(feeds: FeedMonitor) -> bytes:
     """With several workers, the sum over all of them, whichever is asked."""
-    if SHARED_FOLDER_VARIABLE not in os.environ:
-        return generate_latest(REGISTRY)
-    registry = CollectorRegistry()
-    MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
-    return generate_latest(registry)
+    registry = REGISTRY
+    if SHARED_FOLDER_VARIABLE in os.environ:
+        registry = CollectorRegistry()
+        MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    return generate_latest(registry) + generate_latest(_FeedGauges(feeds))
+
+
+class _FeedGauges(Collector):
+    """Worked out when scraped, since every worker knows the same and a sum would be wrong."""
+
+    def __init__(self, feeds: FeedMonitor) -> None:
+        self._feeds = feeds
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        now = time.time()
+        silent = {feed.name for feed in self._feeds.silent(now)}
+        seconds = GaugeMetricFamily(
+            "wardcast_feed_silence_seconds", "Since a feed's last write.", labels=["feed"]
+        )
+        alarm = GaugeMetricFamily(
+            "wardcast_feed_silent", "1 while answers warn that a feed is silent.", labels=["feed"]
+        )
+        for feed in self._feeds.feeds:
+            seconds.add_metric([feed.name], max(now - feed.heard_at, 0))
+            alarm.add_metric([feed.name], feed.name in silent)
+        return [seconds, alarm]

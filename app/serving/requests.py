@@ -72,6 +72,7 @@ def serve(
     answer.patient_id = request.patient_id
     answer.at = to_datetime(as_of.time)
     answer.prediction_id = new_id()
+    answer.feed_warning = as_of.feed_warning
     json = to_json(answer)
     drafts = to_json([draft.code for draft in patient.drafts]).decode() if patient.drafts else None
     row = AuditRow(

@@ -8,6 +8,7 @@ from functools import partial
 from app.errors import InvalidInput, NotFound, Unavailable
 from app.serving.batching import Batcher
 from app.serving.engine import A, Engine, Options
+from app.serving.feeds import FeedMonitor
 from app.serving.maintenance import Maintenance
 from app.serving.model_manager import ModelManager
 from app.serving.requests import AuditedResponse, PredictionRequest, new_id, to_json
@@ -38,6 +39,7 @@ class Service:
             opened.callback(self.cache.close)
             build = partial(Engine, profile=profile, database=self.database, cache=self.cache)
             self.models = ModelManager(settings.model, settings.device, self.database, build)
+            self.feeds = FeedMonitor(self.database, settings.feed_silence_minutes)
             self._health = DatabaseHealth(self.database)
             pool = partial(WorkerPool, check=self._health.check_answering)
             # Separate pools, so that neither bulk work nor cold records keep a key check waiting.
@@ -47,7 +49,12 @@ class Service:
             self.bulk = pool("bulk", threads=2, backlog=32)
             self._batcher = Batcher(self.database, self.readers)
             self._maintenance = Maintenance(
-                self.database, self._health, self.cache, self.models, settings.retention_days
+                self.database,
+                self._health,
+                self.cache,
+                self.models,
+                self.feeds,
+                settings.retention_days,
             )
             for part in (self._batcher, self.checks, self.readers, self.writers, self.bulk):
                 opened.callback(part.close)
@@ -61,6 +68,7 @@ class Service:
     async def ask(
         self, request: PredictionRequest[Options, A], engine: Engine | None = None
     ) -> AuditedResponse[A]:
+        request.as_of = self.feeds.applied_to(request.as_of)
         return await self._batcher.ask(engine or self.engine, request)
 
     def audit(

@@ -21,6 +21,12 @@ from app.site.fields import Section, SiteFile, SitePath
 from app.site.nicu import NicuSettings
 
 BuiltInPack = Literal["us", "kaas-hansen"]
+FedType = Literal[
+    "AllergyIntolerance", "Condition", "DiagnosticReport", "DocumentReference", "Encounter",
+    "Location", "Medication", "MedicationAdministration", "MedicationDispense",
+    "MedicationRequest", "MedicationStatement", "NutritionOrder", "Observation", "Patient",
+    "Procedure", "RequestGroup", "ServiceRequest",
+]  # fmt: skip
 _CATALOGUE_SUFFIXES = (".csv", ".tsv", ".json", ".ndjson")
 
 
@@ -137,6 +143,13 @@ class CardSettings(Section):
     """The EHR's own code for each drug, order or set that a card may suggest."""
 
 
+class FeedSettings(Section):
+    """`[feed]`: what the hospital's feeds can be relied on to deliver."""
+
+    carries: tuple[FedType, ...] = ()
+    """Resource types whose every change is sent, so that a hook call need not ask the EHR."""
+
+
 class SiteProfile(Section):
     """A whole `site.toml`. A bundle carries the one that it was trained with."""
 
@@ -153,6 +166,7 @@ class SiteProfile(Section):
     order_sets: OrderSetSettings = OrderSetSettings()
     nicu: NicuSettings = NicuSettings()
     cards: CardSettings = CardSettings()
+    feed: FeedSettings = FeedSettings()
 
 
 def read_profile(path: Path) -> SiteProfile:

@@ -15,10 +15,10 @@ from app.storage.scopes import Scope
 from app.storage.tables import api_keys
 
 KEY_PREFIX = "wc_"
+KEY_NAME = r"^\w[\w .@-]{0,63}$"
 TRUSTED_FOR_SECONDS = 1.0
 """How long a worker goes on accepting a key without looking it up again."""
 
-_NAME = re.compile(r"\w[\w .@-]{0,63}")
 _k = api_keys.c
 
 
@@ -38,7 +38,7 @@ def key_digest(key: str) -> str:
 
 
 def create_key(database: Database, name: str, scopes: Collection[Scope]) -> str:
-    if not _NAME.fullmatch(name):
+    if not re.fullmatch(KEY_NAME, name):
         raise InvalidInput("A key's name is 1 to 64 letters, digits, spaces or . _ @ -")
     key = KEY_PREFIX + secrets.token_urlsafe(32)
     row = {"digest": key_digest(key), "name": name, "scopes": " ".join(sorted(set(scopes)))}

@@ -102,6 +102,15 @@ api_keys = Table(
     ),
 )
 
+# When each API key last wrote each type of resource.
+feeds = Table(
+    "feeds",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("resource_type", Text, primary_key=True),
+    Column("heard_at", Double, nullable=False),
+)
+
 used_tokens = Table(
     "used_tokens",
     metadata,

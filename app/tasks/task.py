@@ -9,6 +9,7 @@ from app.models import ModelBundle, ModelStamp
 from app.safety import Safety, SafetyContext
 from app.site import Site
 from app.tasks.advice import Advice, Hook
+from app.timeline.as_of import FeedWarning
 from app.timeline.chart import Chart
 from app.timeline.events import Event
 from app.timeline.replay import Observer
@@ -30,11 +31,14 @@ class PatientView:
     drafts: Sequence[Event] = ()
     """Unsigned orders on the screen. They are in neither the charts nor the encoder state."""
     stay_abandoned: bool = False
+    safety_time: float | None = None
+    """Now, when a silent feed holds `time`, `chart` and `encoder_state` at an earlier moment."""
     safety: SafetyContext = field(init=False, compare=False, repr=False)
     """What the safety checks work out about the patient, shared by all of one call."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "safety", SafetyContext(self.safety_chart, self.time, self.drafts))
+        now = self.time if self.safety_time is None else self.safety_time
+        object.__setattr__(self, "safety", SafetyContext(self.safety_chart, now, self.drafts))
 
     @property
     def why_not_in_hospital(self) -> str | None:
@@ -52,11 +56,12 @@ class PatientView:
 
 @dataclass(kw_only=True)
 class Answer:
-    """What every answer about a patient holds. The service fills in the first three fields."""
+    """What every answer about a patient holds. The service fills in the first four fields."""
 
     patient_id: str = field(init=False)
     at: datetime = field(init=False)
     prediction_id: str = field(init=False)
+    feed_warning: FeedWarning | None = field(init=False, default=None)
     model: ModelStamp
     unavailable: str | None = None
     """Why the model does not apply; its result field is then null."""

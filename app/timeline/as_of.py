@@ -1,6 +1,7 @@
-"""When a question is asked, and the time that it asks about."""
+"""When a request is made, and the time that it asks about."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from app.timeline.clock import MINUTE
 
@@ -8,9 +9,20 @@ _CLOCK_SKEW = 5 * MINUTE
 
 
 @dataclass(frozen=True, slots=True)
+class FeedWarning:
+    """A feed has stopped: the record may be out of date, and the models are held at that time."""
+
+    silent_since: datetime
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class AsOf:
+    """The time of a request, and the time that it asks about if the caller gave one."""
+
     now: float
     at: float | None = None
+    feed_warning: FeedWarning | None = None
 
     @property
     def time(self) -> float:
@@ -20,3 +32,9 @@ class AsOf:
     def cutoff(self) -> float:
         """Facts known strictly before this count."""
         return self.now + _CLOCK_SKEW if self.at is None else self.at
+
+    @property
+    def last_good(self) -> "AsOf":
+        """What counted when every feed was last alive."""
+        warning = self.feed_warning
+        return AsOf(self.now, warning.silent_since.timestamp() + _CLOCK_SKEW) if warning else self

@@ -90,6 +90,16 @@ def test_keys_the_audit_log_and_deletions_still_hold(start_service, released_url
     assert "Observation/deleted" not in {event["source"] for event in service.events(chart)}
 
 
+def test_a_released_key_becomes_a_feed_with_its_next_write(start_service, released_url, bundle):
+    service = start_service(database_url=released_url, model=str(bundle))
+    assert service.service.feeds.feeds == []
+    headers = {"Authorization": "Bearer wc_simulated-feed"}
+    service.http.post("/fhir", json=Chart().patient, headers=headers).raise_for_status()
+    assert [(f.name, *f.resource_types) for f in service.service.feeds.feeds] == [
+        ("feed", "Patient")
+    ]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("tasks", TRAINING)
 def test_each_model_can_be_fine_tuned(tasks, bundle, tmp_path):

@@ -1,9 +1,9 @@
-"""Erasure, the audit log, and swapping models."""
+"""Erasure, the audit log, retiring a feed, and swapping models."""
 
 from functools import partial
 from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Path, Query, Response
 from pydantic import BaseModel, Field
 
 from app.api.client import Client, RequestContext, respond
@@ -14,6 +14,7 @@ from app.fhir.elements import ID_PATTERN
 from app.models import ModelStamp
 from app.queries.audit import AuditPage, audit_page
 from app.serving.engine import Engine
+from app.storage.keys import KEY_NAME
 from app.storage.scopes import Scope
 
 router = guarded_router(Scope.ADMIN, "Administration")
@@ -54,6 +55,13 @@ async def search_audit_log(
     about = patient_id if page.entries else None
     await client.audit(as_of(), [(about, {"entries": len(page.entries)})])
     return respond(page)
+
+
+@router.delete("/admin/feeds/{name}", status_code=204)
+async def retire_feed(name: Annotated[str, Path(pattern=KEY_NAME)], client: Client) -> None:
+    """Stops expecting writes from the key of this name, until it writes again."""
+    await client.service.writers.run(partial(client.service.feeds.retire, name))
+    await client.audit(as_of(), [(None, {"feed": name})])
 
 
 @router.post("/admin/model", **documented([ModelChoice], [ModelStamp], body_required=False))

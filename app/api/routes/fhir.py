@@ -1,6 +1,7 @@
 """The feed."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from app.api.problems import FHIR_JSON
 from app.api.receipts import receipt_resource
 from app.api.routing import guarded_router
 from app.api.spec import FHIR_RESOURCE, documented
+from app.errors import Unavailable
 from app.fhir.elements import ID_PATTERN
 from app.fhir.resources import RESOURCE_TYPES
 from app.serving.ingest import Ingest, Receipt
@@ -34,7 +36,16 @@ async def _write(client: RequestContext, action: Callable[[Ingest], Receipt]) ->
     pool, seconds = service.writers, 3 * DEADLINE_SECONDS
     if size > _BULK_BYTES:
         pool, seconds = service.bulk, 30 + 2 * size / MEBIBYTE
-    return await pool.run(lambda: respond(receipt_resource(action(ingest)), FHIR_JSON), seconds)
+
+    def store() -> Response:
+        receipt = action(ingest)
+        if receipt.shows_life:
+            # The write is done, and must not be reported as failed for want of this note.
+            with suppress(Unavailable):
+                service.feeds.heard_from(client.caller.name, receipt.resource_types)
+        return respond(receipt_resource(receipt), FHIR_JSON)
+
+    return await pool.run(store, seconds)
 
 
 @router.post("/fhir/", include_in_schema=False)

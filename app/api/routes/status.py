@@ -53,4 +53,4 @@ async def model(client: Client) -> ModelCard:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def prometheus_metrics(client: Client) -> Response:
-    return Response(metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
+    return Response(metrics.exposition(client.service.feeds), media_type=CONTENT_TYPE_LATEST)

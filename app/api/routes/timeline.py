@@ -23,7 +23,7 @@ async def timeline(
     cursor: Annotated[str | None, Query(max_length=64)] = None,
 ) -> Response:
     """The patient's events, oldest first."""
-    service, when = client.service, as_of(at)
+    service, when = client.service, client.service.feeds.applied_to(as_of(at))
     read = partial(read_timeline, service.database, service.engine.site, patient_id, when)
     page = await service.readers.run(partial(read, limit, cursor), seconds=30)
     await client.audit(when, [(patient_id, {"events": len(page.events)})])

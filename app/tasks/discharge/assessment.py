@@ -11,6 +11,7 @@ def risk_assessment(risk: DischargeRisk) -> dict[str, Any]:
     """With no forecast, its status is `cancelled` and a note gives the reason."""
     model = risk.model
     origin = ", trained on simulated patients" if model.simulated else ""
+    start = risk.feed_warning.silent_since if risk.feed_warning else risk.at
     fields = {
         "resourceType": "RiskAssessment",
         "id": risk.prediction_id,
@@ -24,8 +25,8 @@ def risk_assessment(risk: DischargeRisk) -> dict[str, Any]:
                 "outcome": {"text": f"Discharged alive within {days} day{'s' * (days != '1')}"},
                 "probabilityDecimal": probability,
                 "whenPeriod": {
-                    "start": risk.at.isoformat(),
-                    "end": (risk.at + timedelta(days=int(days))).isoformat(),
+                    "start": start.isoformat(),
+                    "end": (start + timedelta(days=int(days))).isoformat(),
                 },
             }
             for days, probability in (risk.within_days or {}).items()
@@ -37,6 +38,8 @@ def risk_assessment(risk: DischargeRisk) -> dict[str, Any]:
 
 
 def _notes(risk: DischargeRisk) -> Iterator[str]:
+    if risk.feed_warning:
+        yield risk.feed_warning.message
     if risk.unavailable:
         yield risk.unavailable
     if risk.expected_date:

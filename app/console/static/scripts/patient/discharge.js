@@ -37,7 +37,10 @@ function forecast({ within_days: within, expected_date: date, discharge_order: o
 }
 
 async function replay(record) {
-  const { from, to } = spanOfStay(record);
+  const { from, to: end } = spanOfStay(record);
+  // Past the moment when a feed fell silent, a replay would drift on an empty record.
+  const silent = Date.parse(record.feed_warning?.silent_since);
+  const to = from < silent && silent < end ? silent : end;
   // Whole days apart on a long stay: the forecast follows the hour, and would otherwise zigzag.
   const hours = (to - from) / HOUR / MOST_MOMENTS;
   const step = HOUR * ([1, 2, 3, 6, 12].find((n) => n >= hours) ?? 24 * Math.ceil(hours / 24));

@@ -1,6 +1,7 @@
 // The patient page: both forecasts over the stay, and the timeline.
 
 import { h } from "../ui/dom.js";
+import { feedWarning } from "../ui/parts.js";
 import { loaded } from "../ui/region.js";
 import { banner } from "./banner.js";
 import { dischargePanel } from "./discharge.js";
@@ -14,6 +15,7 @@ export function patientPage(patientId) {
     () => readRecord(patientId),
     (record) => [
       banner(record, "patient"),
+      feedWarning(record),
       h("div", { class: "halves" }, dischargePanel(record), kidneyPanel(record)),
       timelinePanel(record.events),
     ],

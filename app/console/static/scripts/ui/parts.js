@@ -16,6 +16,10 @@ export function notice(tone, ...content) {
   return h("p", { class: `notice ${tone}` }, content);
 }
 
+export function feedWarning({ feed_warning: warning }) {
+  return warning && notice("critical", warning.message);
+}
+
 export function bar(share, tone = "") {
   const filled = h("span", { class: tone });
   filled.style.width = `${100 * share}%`;

@@ -4,6 +4,7 @@ import { address } from "../addresses.js";
 import { get } from "../api.js";
 import { session } from "../session.js";
 import { button, field, form, h, select } from "../ui/dom.js";
+import { feedWarning } from "../ui/parts.js";
 import { Region } from "../ui/region.js";
 import { empty } from "../ui/states.js";
 import { patientsPanel } from "./patients.js";
@@ -44,13 +45,15 @@ export function wardPage() {
 }
 
 function render(census, show, pastFirstPage) {
-  if (!census.in_hospital) return h("div", { class: "panel" }, empty("Nobody is in hospital."));
+  if (!census.in_hospital)
+    return [feedWarning(census), h("div", { class: "panel" }, empty("Nobody is in hospital."))];
   census.units.sort((a, b) => b.in_hospital - a.in_hospital);
   const paging = [
     pastFirstPage && button("First page", () => show()),
     census.next_cursor && button("Next page", () => show(census.next_cursor)),
   ];
   return [
+    feedWarning(census),
     totals(census),
     h("div", { class: "board" }, unitsPanel(census), patientsPanel(census, paging)),
   ];
