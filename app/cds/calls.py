@@ -1,55 +1,30 @@
-"""Answering a hook call: gather what it brings, ask every task, and write the cards."""
+"""Answering a hook call: gather its facts, run the safety stage and the tasks, write the cards."""
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 
 from app.cds import cards
 from app.cds.cards import WrittenCard
 from app.cds.draft_updates import complete_updates
 from app.cds.feedback import count_card
-from app.cds.fetching import Fetch
+from app.cds.gathering import HookCall, complete, read_call
 from app.cds.outbound import Outbound
-from app.cds.prefetch import NOT_SUPPLIED, MissingPrefetch, Prefetched, read_prefetch
-from app.cds.queries import QUERY_FOR_TYPE
+from app.cds.overrides import key_of_suggestion, stay_key
 from app.cds.requests import HookRequest
 from app.cds.responses import Cards
-from app.cds.safety_cards import safety_advice
+from app.cds.safety_cards import SafetyCards, safety_cards, unchecked_card
 from app.cds.suggestions import SuggestionWriter
 from app.errors import MissingData, NotFound
-from app.fhir.decoding import Json
-from app.fhir.entries import Entry
-from app.fhir.envelopes import RawEntry
-from app.fhir.parsing import UNNAMED_DRAFT
-from app.serving.drafts import hides_a_drug, take_drafts
 from app.serving.engine import Engine
 from app.serving.requests import CardsAnswer, PredictionRequest, to_json
 from app.serving.service import Service
-from app.state.overlay import owners_among
-from app.storage import identity
 from app.storage.audit import AuditRow
-from app.storage.cards import ServedCard, overridden_facts
-from app.storage.reads import Snapshot
+from app.storage.cards import ServedCard
 from app.tasks.advice import Advice
 from app.tasks.task import Answer, PatientView, TaskAdvice
 from app.timeline.as_of import AsOf
-
-_UNREAD_DRAFT = MissingPrefetch(
-    QUERY_FOR_TYPE["MedicationRequest"], "a draft is not an R4 MedicationRequest"
-)
-
-
-@dataclass
-class _Call:
-    request: HookRequest
-    prefetched: Prefetched
-    drafts: list[Entry]
-    drafts_as_sent: dict[str, Json]
-    owners: list[str] = field(default_factory=list)
-    stored: bool = False
-    overridden: set[str] = field(default_factory=set)
-    gaps: list[MissingPrefetch] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -82,8 +57,8 @@ class Hooks:
     ) -> Cards:
         service, engine = self._service, self._service.engine
         pool = service.readers if request.prefetch else service.checks
-        call = await pool.run(partial(self._gather, request, engine))
-        await self._fill_gaps(call)
+        call = await pool.run(partial(read_call, request, engine.site, service.database))
+        await complete(call, self._fhir, service.settings.fhir_budget_ms / 1000, lambda _: False)
         # No cards would read as "nothing found" to someone who is trying the service out.
         silent = engine.site.profile.cards.silent and not request.from_console
         prediction = PredictionRequest(
@@ -93,8 +68,8 @@ class Hooks:
             as_of=AsOf(time.time(), request.at),
             scorer=_HookScorer(only_task),
             options=call,
-            drafts=call.drafts,
-            supplied=call.prefetched.parsed.entries,
+            drafts=call.basket.entries,
+            supplied=call.supplied,
             user_id=request.context.user_id,
             shown=not silent,
         )
@@ -105,44 +80,17 @@ class Hooks:
         for card in written:
             count_card(request.context.user_id, card.kind, "silent" if silent else "shown")
         shown = [] if silent else [each.card for each in written]
-        complete_updates(shown, call.drafts_as_sent)
+        complete_updates(shown, call.basket.as_sent)
         return Cards(cards=shown)
 
     async def close(self) -> None:
         await self._fhir.close()
 
-    def _gather(self, request: HookRequest, engine: Engine) -> _Call:
-        raw_entries = list(request.draft_entries())
-        drafts = take_drafts(raw_entries, engine.site)
-        sent = {p.position: p.json for p in raw_entries if isinstance(p, RawEntry) and p.json}
-        as_sent = {e.key: sent[e.position] for e in drafts if UNNAMED_DRAFT not in e.key}
-        call = _Call(request, read_prefetch(request, engine.site), drafts, as_sent)
-        if any(map(hides_a_drug, raw_entries)):
-            call.gaps.append(_UNREAD_DRAFT)
-        with self._service.database.connect() as connection:
-            call.stored = Snapshot(connection).revision(request.patient_id) is not None
-            call.overridden = overridden_facts(
-                connection, request.patient_id, request.context.user_id
-            )
-            call.owners = [identity.patient_key(request.patient_id)]
-            if call.stored and call.prefetched.parsed.entries:
-                call.owners = identity.owners_of(connection, request.patient_id)
-        return call
-
-    async def _fill_gaps(self, call: _Call) -> None:
-        request, parsed = call.request, call.prefetched.parsed
-        gaps = call.prefetched.gaps(call.stored)
-        if (gaps or not call.stored) and self._fhir.allows(request.fhir_server):
-            budget = self._service.settings.fhir_budget_ms / 1000
-            gaps = await Fetch(self._fhir, request, parsed).fill(gaps, budget)
-        call.gaps += [g for g in gaps if g.cause != NOT_SUPPLIED or (g.query and g.query.essential)]
-        owners = {"", *owners_among(parsed.entries, call.owners)}
-        if any(entry.resource and entry.resource.owner not in owners for entry in parsed.entries):
-            call.gaps.append(MissingPrefetch(None, "it names another patient, and was left out"))
-
-    def _why_nothing_is_known(self, call: _Call) -> str:
+    def _why_nothing_is_known(self, call: HookCall) -> str:
         server = call.request.fhir_server
-        if not server:
+        if problems := call.prefetched.parsed.problems:
+            rest = f"this could not be read: {problems[0].message}"
+        elif not server:
             rest = "the call names no fhirServer"
         elif not self._fhir.allows(server):
             rest = "the call's fhirServer is not listed in WARDCAST_FHIR_SERVERS"
@@ -158,39 +106,39 @@ class _HookScorer:
     only_task: str | None
 
     def __call__(
-        self, engine: Engine, patients: Sequence[PatientView], calls: Sequence[_Call]
+        self, engine: Engine, patients: Sequence[PatientView], calls: Sequence[HookCall]
     ) -> list[HookAnswer]:
         advised = engine.advise(patients, [call.request.occasion for call in calls], self.only_task)
         return [self._answer(engine, *each) for each in zip(patients, calls, advised, strict=True)]
 
     def _answer(
-        self, engine: Engine, patient: PatientView, call: _Call, given: TaskAdvice
+        self, engine: Engine, patient: PatientView, call: HookCall, given: TaskAdvice
     ) -> HookAnswer:
-        advice = [cards.gap_advice(call.gaps)] if call.gaps else []
+        request, site, stamp = call.request, engine.site, engine.bundle.stamp()
+        off = site.profile.cards.off
         if self.only_task is None:
-            advice += safety_advice(engine.safety, patient.safety, call.request.occasion)
-        return _cards_for(engine, patient, call, [*advice, *given.advice], list(given.answers))
+            safety = safety_cards(engine.safety, patient.safety, call, off, ())
+        else:
+            safety = SafetyCards([], [], unchecked_card(call))
+        chosen = cards.choose(safety, _not_declined(given.advice, patient, call, off))
+        footer = cards.about_the_record(patient, site.zone)
+        writer = SuggestionWriter(
+            site, engine.safety, patient.patient_id, request.context.encounter_id,
+            call.basket.as_sent,
+        )  # fmt: skip
+        return HookAnswer(
+            model=stamp,
+            hook=request.hook.value,
+            hook_instance=request.hook_instance,
+            cards=[cards.write(each, footer, stamp, writer) for each in chosen],
+            answers=list(given.answers),
+        )
 
 
-def _cards_for(
-    engine: Engine, patient: PatientView, call: _Call, advice: list[Advice], answers: list[Answer]
-) -> HookAnswer:
-    request, site, stamp = call.request, engine.site, engine.bundle.stamp()
-    wanted = [
-        each
-        for each in advice
-        if each.kind not in site.profile.cards.off
-        and not (call.overridden and cards.facts_digest(each) in call.overridden)
-    ]
-    footer = cards.about_the_record(patient, call.gaps, site.zone)
-    writer = SuggestionWriter(
-        site, engine.safety, patient.patient_id, request.context.encounter_id, call.drafts_as_sent
-    )
-    written = [cards.write(each, footer, stamp, writer) for each in cards.choose(wanted)]
-    return HookAnswer(
-        model=stamp,
-        hook=request.hook.value,
-        hook_instance=request.hook_instance,
-        cards=written,
-        answers=answers,
-    )
+def _not_declined(
+    advice: Sequence[Advice], patient: PatientView, call: HookCall, off: Sequence[str]
+) -> list[Advice]:
+    """Without the kinds that the site has switched off, and what this user has overridden."""
+    stay = stay_key(patient.safety_chart, patient.time)
+    keyed = ((each, key_of_suggestion(each, stay)) for each in advice if each.kind not in off)
+    return [replace(each, facts=[key]) for each, key in keyed if key not in call.overrides.keys]

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 from app.cds import markdown
-from app.cds.prefetch import MissingPrefetch
 from app.cds.responses import Card, Source, Suggestion
+from app.cds.safety_cards import SafetyCards
 from app.cds.suggestions import SuggestionWriter
-from app.fhir.references import digest
 from app.models import ModelStamp
 from app.safety.findings import SEVERITIES
 from app.serving.requests import new_id
@@ -18,7 +17,7 @@ from app.timeline.clock import ALWAYS, DAY, HOUR, MINUTE, to_datetime
 from app.timeline.coding import Coding
 
 MOST_CARDS = 3
-_FINDINGS = ("renal", "allergy")
+_HOST_SUMMARY = 100
 _REASON_SYSTEM = "urn:wardcast:override-reason"
 _RECORD_IS_WRONG = Coding(_REASON_SYSTEM, "record-is-wrong", "The record is wrong or out of date")
 _SAFETY_REASONS = [
@@ -35,56 +34,55 @@ _SUGGESTION_REASONS = [
 
 @dataclass(frozen=True)
 class WrittenCard:
+    """A card, with what is stored to make sense of feedback on it."""
+
     kind: str
     card: Card
     facts: str
     suggested: dict[str, str]
 
 
-def facts_digest(advice: Advice) -> str:
-    return digest(repr((advice.kind, advice.severity, sorted(advice.facts))).encode())
+def choose(safety: SafetyCards, suggestions: Sequence[Advice]) -> list[Advice]:
+    """Warnings, the drafts' own first; then what could not be checked; remarks; suggestions.
+
+    What does not fit is written out on the last card, unless it is a suggestion.
+    """
+    findings = [*_gravest_first(safety.on_drafts), *_gravest_first(safety.on_active)]
+    warnings = [each for each in findings if each.severity != "info"]
+    remarks = [each for each in findings if each.severity == "info"]
+    ranked = [*warnings, *safety.unchecked, *remarks]
+    if len(ranked) <= MOST_CARDS:
+        return [*ranked, *suggestions][:MOST_CARDS]
+    *first, last = ranked[:MOST_CARDS]
+    rest = ranked[MOST_CARDS:]
+    also = [Passage(f"Also: {each.summary}", each.passages[0].lines) for each in rest]
+    return [
+        *first,
+        replace(
+            last,
+            summary=f"{markdown.one_line(last.summary, _HOST_SUMMARY)} (and other findings)",
+            severity=_gravest_first([last, *rest])[0].severity,
+            passages=[*last.passages, *also],
+        ),
+    ]
 
 
-def gap_advice(gaps: Sequence[MissingPrefetch]) -> Advice:
-    labels = dict.fromkeys(gap.label for gap in gaps)
-    return Advice(
-        kind="unchecked",
-        summary=f"Could not check {', '.join(labels)}",
-        facts=[str(gap) for gap in gaps],
-    )
+def _gravest_first(advice: Sequence[Advice]) -> list[Advice]:
+    return sorted(advice, key=lambda each: -SEVERITIES.index(each.severity))
 
 
-def choose(advice: Sequence[Advice]) -> list[Advice]:
-    """Safety findings, then what could not be checked, then suggestions."""
-    ranked = sorted(advice, key=_rank)
-    chosen, rest = ranked[:MOST_CARDS], ranked[MOST_CARDS:]
-    # A finding that gets no card of its own is still said.
-    if also := [each for each in rest if each.kind in _FINDINGS]:
-        last = chosen[-1]
-        passage = Passage("Also found", [each.summary for each in also])
-        chosen[-1] = replace(last, passages=[*last.passages, passage])
-    return chosen
-
-
-def _rank(advice: Advice) -> tuple[int, bool, bool]:
-    is_finding, is_gap = advice.kind in _FINDINGS, advice.kind == "unchecked"
-    return -SEVERITIES.index(advice.severity), not is_finding, not is_gap
-
-
-def about_the_record(
-    patient: PatientView, gaps: Sequence[MissingPrefetch], zone: tzinfo
-) -> list[Passage]:
+def about_the_record(patient: PatientView, zone: tzinfo) -> Passage:
     latest = patient.chart.latest_known_at
     if latest == ALWAYS:
         freshness = "It holds no dated entry."
     else:
         clock = f"{to_datetime(latest).astimezone(zone):%Y-%m-%d %H:%M %Z}"
         freshness = f"Latest entry {_span(patient.time - latest)} ago ({clock})."
-    return [Passage("Not checked", [str(gap) for gap in gaps]), Passage("Record", [freshness])]
+    return Passage("Record", [freshness])
 
 
 def write(
-    advice: Advice, footer: Sequence[Passage], bundle: ModelStamp, writer: SuggestionWriter
+    advice: Advice, footer: Passage, bundle: ModelStamp, writer: SuggestionWriter
 ) -> WrittenCard:
     model = advice.model or bundle
     is_demonstration = model.intended_use == "demonstration"
@@ -105,13 +103,13 @@ def write(
             label="Wardcast (demonstration only)" if is_demonstration else "Wardcast",
             topic=Coding("urn:wardcast:topic", advice.kind.replace("-", ""), advice.kind),
         ),
-        detail=markdown.render([*advice.passages, *footer, _provenance(advice, model)]),
+        detail=markdown.render([*advice.passages, footer, _provenance(advice, model)]),
         suggestions=suggestions,
         selection_behavior=("at-most-one" if exclusive else "any") if suggestions else None,
         override_reasons=_SUGGESTION_REASONS if advice.severity == "info" else _SAFETY_REASONS,
     )
     suggested = {uuid: offer.code for uuid, offer in offers.items()}
-    return WrittenCard(advice.kind, card, facts_digest(advice), suggested)
+    return WrittenCard(advice.kind, card, " ".join(advice.facts), suggested)
 
 
 def _provenance(advice: Advice, model: ModelStamp) -> Passage:

@@ -1,76 +1,86 @@
-"""Filling the gaps in a prefetch from the EHR's FHIR server, inside a time budget."""
+"""Reading from the EHR's FHIR server for one call, inside a time budget."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable
 from urllib.parse import quote, urljoin
 
 from app.cds.outbound import FetchFailed, Outbound
-from app.cds.prefetch import MissingPrefetch, open_result
-from app.cds.queries import PrefetchQuery
+from app.cds.queries import MissingPrefetch, PrefetchQuery
 from app.cds.requests import HookRequest
+from app.cds.results import NOT_VALID, gaps_left_by, open_result, take_entries
 from app.errors import InvalidInput
 from app.fhir.entries import shared_names
-from app.fhir.parsing import EntryParser, ParsedBatch
+from app.fhir.parsing import ParsedBatch
 
 _MOST_PAGES = 50
 _MOST_MEDICATIONS = 100
+_NO_SUCH_TYPE = (400, 404)
+
+Search = tuple[PrefetchQuery | None, str]
+"""A URL to read, and the query that it answers."""
 
 
 class Fetch:
     """One call's reading. What arrives before the deadline is added to `parsed`."""
 
-    def __init__(self, outbound: Outbound, request: HookRequest, parsed: ParsedBatch) -> None:
+    def __init__(
+        self, outbound: Outbound, request: HookRequest, parsed: ParsedBatch, seconds: float
+    ) -> None:
         self._outbound = outbound
         self._parsed = parsed
         self._base = request.fhir_server.rstrip("/")
-        self._patient = quote(request.patient_id, safe="")
         grant = request.fhir_authorization
         self._token = (self._base, grant.access_token) if grant else None
+        self._deadline = asyncio.get_running_loop().time() + seconds
+        self._asked: set[str] = set()
 
-    async def fill(self, gaps: Sequence[MissingPrefetch], seconds: float) -> list[MissingPrefetch]:
-        """Returns the gaps that remain."""
-        deadline = asyncio.get_running_loop().time() + seconds
-        left = await asyncio.gather(*(self._fill(gap, deadline) for gap in gaps))
-        # An order whose Medication cannot be had is reported as a drug that was not recognised.
-        await asyncio.gather(*(self._read(url, None, deadline) for url in self._medications()))
-        return [gap for gap in left if gap is not None]
+    async def read(self, searches: Iterable[Search]) -> list[MissingPrefetch]:
+        """Runs the searches side by side. Returns what could not be had."""
+        wanted = {url: query for query, url in searches if url not in self._asked}
+        self._asked.update(wanted)
+        left = await asyncio.gather(*(self._read(url, query) for url, query in wanted.items()))
+        return [gap for gaps in left for gap in gaps]
 
-    async def _fill(self, gap: MissingPrefetch, deadline: float) -> MissingPrefetch | None:
-        if gap.next_url:
-            return await self._read(gap.next_url, gap.query, deadline)
-        if gap.query is None:
-            return gap
-        return await self._read(gap.query.url(self._patient), gap.query, deadline)
+    async def read_medications(self, keys: Collection[str]) -> None:
+        """Those named, and those that the record refers to and lacks.
 
-    async def _read(
-        self, url: str, query: PrefetchQuery | None, deadline: float
-    ) -> MissingPrefetch | None:
-        page_url, spoilt = f"{self._base}/", False
+        An order whose Medication cannot be had is reported as a drug that was not recognised.
+        """
+        # A Medication's ingredients may be Medications in turn.
+        for _ in range(2):
+            entries = self._parsed.entries
+            wanted = {name for e in entries if e.resource for name in shared_names(e.resource)}
+            missing = sorted(wanted - {entry.key for entry in entries})
+            urls = [quote(key) for key in (*keys, *missing) if key.startswith("Medication/")]
+            await self.read((None, url) for url in urls[:_MOST_MEDICATIONS])
+
+    async def _read(self, url: str, query: PrefetchQuery | None) -> list[MissingPrefetch]:
+        gaps: list[MissingPrefetch] = []
         try:
-            async with asyncio.timeout_at(deadline):
-                for _ in range(_MOST_PAGES):
-                    page_url = urljoin(page_url, url)
-                    result = open_result(await self._outbound.get(page_url, self._token), "")
-                    if result is None:
-                        return MissingPrefetch(query, "the FHIR server's query failed")
-                    raw_entries, bundle = result
-                    problems = len(self._parsed.problems)
-                    EntryParser(self._parsed).take(raw_entries)
-                    spoilt |= len(self._parsed.problems) > problems
-                    if not (url := bundle.next_url if bundle else ""):
-                        return (
-                            MissingPrefetch(query, "some were not valid FHIR") if spoilt else None
-                        )
+            async with asyncio.timeout_at(self._deadline):
+                cause = await self._read_pages(url, gaps)
         except TimeoutError:
-            return MissingPrefetch(query, "the FHIR server did not finish in time")
+            cause = "the FHIR server did not finish in time"
         except FetchFailed as failure:
-            return MissingPrefetch(query, str(failure))
+            # Servers differ in the types that they offer: Epic has no MedicationStatement.
+            is_optional = query is not None and not query.essential
+            cause = "" if is_optional and failure.status in _NO_SUCH_TYPE else str(failure)
         except (InvalidInput, ValueError):
-            return MissingPrefetch(query, "the FHIR server's reply was not valid FHIR")
-        return MissingPrefetch(query, "there were too many pages")
+            cause = "the FHIR server's reply could not be read"
+        return [*gaps, MissingPrefetch(query, cause)] if cause else gaps
 
-    def _medications(self) -> list[str]:
-        entries = self._parsed.entries
-        wanted = {name for e in entries if e.resource for name in shared_names(e.resource)}
-        missing = sorted(wanted - {entry.key for entry in entries})
-        return [quote(key) for key in missing if key.startswith("Medication/")][:_MOST_MEDICATIONS]
+    async def _read_pages(self, url: str, gaps: list[MissingPrefetch]) -> str:
+        """Returns why the result may not be whole, if it may not."""
+        page_url, failure, total, matches = f"{self._base}/", "", 0, 0
+        # A total also counts the pages that came in the prefetch.
+        is_first_page = "://" not in url
+        for _ in range(_MOST_PAGES):
+            page_url = urljoin(page_url, url)
+            result = open_result(await self._outbound.get(page_url, self._token), "")
+            gaps += gaps_left_by(take_entries(result.entries, self._parsed), self._parsed)
+            failure = failure or result.failure or (NOT_VALID if result.has_stray_types else "")
+            total, matches = max(total, result.total), matches + result.matches
+            if not (url := result.next_url):
+                is_short = is_first_page and total > matches
+                return failure or ("the search counts more than it holds" if is_short else "")
+        return "there were too many pages"

@@ -16,6 +16,10 @@ _LARGEST_REPLY = 32 * 2**20
 class FetchFailed(Exception):
     """The message is fit for a card: it holds no URL and no token."""
 
+    def __init__(self, cause: str, status: int | None = None) -> None:
+        super().__init__(cause)
+        self.status = status
+
 
 def is_under(url: str, base: str) -> bool:
     try:
@@ -70,7 +74,7 @@ class Outbound:
 
 async def _content(response: httpx.Response) -> bytes:
     if response.status_code != httpx.codes.OK:
-        raise FetchFailed(f"the server answered {response.status_code}")
+        raise FetchFailed(f"the server answered {response.status_code}", response.status_code)
     content = bytearray()
     async for chunk in response.aiter_bytes():
         content += chunk

@@ -1,16 +1,14 @@
 """A hook call, as a CDS client sends it."""
 
 import re
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
 
 from app.errors import InvalidInput
-from app.fhir.decoding import NULL, decode, type_of
+from app.fhir.decoding import NULL, decode
 from app.fhir.elements import ID_PATTERN, Element
-from app.fhir.envelopes import EntryError, RawEntry, read_bundle, unpack
 from app.fhir.references import name_in_url
 from app.storage.cards import is_console
 from app.tasks.advice import Hook
@@ -76,14 +74,6 @@ class HookRequest(Element):
         given = self.context.patient_id
         return (name_in_url(given) or given).removeprefix("Patient/")
 
-    def draft_entries(self) -> Iterator[RawEntry | EntryError]:
-        drafts, place = self.context.draft_orders, "context.draftOrders"
-        if drafts == NULL:
-            return iter(())
-        if type_of(drafts, place) != "Bundle":
-            raise InvalidInput(f"{place}: expected a Bundle")
-        return unpack(read_bundle(drafts, place), place)
-
 
 def read_hook_request(body: bytes, service: Hook | None) -> HookRequest:
     request = decode(body, HookRequest, "")
@@ -91,9 +81,6 @@ def read_hook_request(body: bytes, service: Hook | None) -> HookRequest:
         raise InvalidInput(f"hook: this service answers {service}, not {request.hook}")
     if not _ID.fullmatch(request.patient_id):
         raise InvalidInput("context.patientId: expected an id, bare or as Patient/id")
-    has_drafts = request.hook is Hook.ORDER_SIGN or request.context.selections
-    if has_drafts and request.context.draft_orders == NULL:
-        raise InvalidInput(f"context.draftOrders: {request.hook} requires this field")
     if request.fhir_authorization and not request.fhir_server:
         raise InvalidInput("fhirServer: this field is required with fhirAuthorization")
     return request

@@ -1,97 +1,146 @@
-"""Safety findings as advice for a clinician."""
+"""The safety stage's findings as cards: one for each kind, and one for what was not checked."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from app.safety import Safety, SafetyContext
-from app.safety.allergies import unmapped_allergies
-from app.safety.findings import SEVERITIES, Regimen
-from app.safety.report import Conflict, Flag, KidneyFunction, SafetyReport
-from app.tasks.advice import Advice, ChangeDraft, Hook, Passage, Proposal, RemoveDraft
+from app.cds.gathering import HookCall
+from app.cds.overrides import FindingKeys, keys_of, stay_key
+from app.safety import Finding, Safety, SafetyContext, Verdict
+from app.safety.allergies import allergy_caveats
+from app.safety.findings import Regimen
+from app.safety.report import KidneyFunction
+from app.tasks.advice import Advice, ChangeDraft, Hook, Passage, Proposal, RemoveDraft, first_few
 from app.timeline.clock import to_datetime
 from app.timeline.dosing import Step
-from app.timeline.events import Event
 
+UNCHECKED = "unchecked"
 _UCUM = "http://unitsofmeasure.org"
+_MOST_NAMED = 4
 
 
-def safety_advice(safety: Safety, context: SafetyContext, hook: Hook) -> list[Advice]:
-    """Findings on drafts come before those on active orders."""
-    advice: list[Advice | None] = []
-    if drafts := context.drug_drafts:
-        check = SafetyReport.of(safety.review_drafts(context), context)
-        advice.append(conflict_advice(check, drafts, bool(unmapped_allergies(context.chart))))
-        advice.append(dose_advice(check, drafts))
-    active = SafetyReport.of(safety.review_active(context), context)
-    advice.append(conflict_advice(active))
-    # While ordering, a remark on some other, active order is not worth an interruption.
-    ordering = hook in (Hook.ORDER_SELECT, Hook.ORDER_SIGN)
-    if not ordering or any(flag.severity != "info" for flag in active.flags):
-        advice.append(dose_advice(active))
-    return [each for each in advice if each is not None]
+class _Shown(NamedTuple):
+    finding: Finding
+    verdict: Verdict
+    keys: FindingKeys
 
 
-def dose_advice(check: SafetyReport, drafts: Sequence[Event] = ()) -> Advice | None:
-    """About `drafts`, or about the active orders when there are none."""
-    flags = sorted(check.flags, key=_gravest_first)
-    flagged = {flag.order for flag in flags}
-    unchecked = [entry for entry in check.not_checked if entry.order not in flagged]
-    if not (flags or unchecked):
-        return None
-    findings = list(dict.fromkeys(f"{flag.message} Source: {flag.source}." for flag in flags))
-    gaps = list(dict.fromkeys(f"{_name(entry.drug)}: {entry.reason}" for entry in unchecked))
-    passages = [
-        Passage("Findings" if drafts else "Active orders", findings),
-        Passage("Not checked", gaps),
-        Passage("Kidney function", list(_kidney_lines(check.kidney))),
+@dataclass(frozen=True)
+class SafetyCards:
+    """What one hook call has to say about safety, before the cards are capped."""
+
+    on_drafts: list[Advice]
+    on_active: list[Advice]
+    unchecked: list[Advice]
+
+
+def safety_cards(
+    safety: Safety,
+    context: SafetyContext,
+    call: HookCall,
+    off: Collection[str],
+    notices: Sequence[str],
+) -> SafetyCards:
+    """`notices` are further reasons to doubt the record, each a sentence."""
+    hook, stay = call.request.occasion, stay_key(context.chart, context.time)
+    is_ordering = hook in (Hook.ORDER_SELECT, Hook.ORDER_SIGN)
+    judged = [d for d in context.drug_drafts if d.source not in call.basket.unselected]
+    drafts, active = safety.review(judged, context), safety.review_active(context)
+
+    def findings(verdicts: Sequence[Verdict], least: int) -> Iterator[_Shown]:
+        for verdict in verdicts:
+            for finding in verdict.findings:
+                if finding.kind not in off and finding.rank >= least:
+                    yield _Shown(finding, verdict, keys_of(finding, verdict.order, stay))
+
+    on_drafts = [s for s in findings(drafts, 0) if not call.overrides.cover_draft(s.keys)]
+    # While something else is being ordered, only a critical finding is worth an interruption.
+    # A mere remark, such as on warfarin beside heparin, is made once: on the draft.
+    on_active = [
+        shown
+        for shown in findings(active, 2 if is_ordering else 0)
+        if not call.overrides.cover_active(shown.keys)
+        and (shown.finding.rank or shown.finding.is_about_amount)
     ]
-    if flags:
-        headline = flags[0].message.partition(". ")[0].rstrip(".")
-        summary = f"{'' if drafts else 'Active order. '}{headline}{_more(len(findings))}"
-    else:
-        summary = f"Renal dose not checked: {gaps[0].rstrip('.')}{_more(len(gaps))}"
-    return Advice(
-        kind="renal",
-        summary=summary,
-        severity=flags[0].severity if flags else "info",
-        passages=passages,
-        proposals=list(_proposals(flags, drafts)),
-        facts=[*findings, *gaps],
+    silenced = {check.name for check in safety.checks if set(check.kinds) <= set(off)}
+    unchecked = _unchecked_orders([*drafts, *([] if is_ordering else active)], silenced)
+    if drafts and "allergy" not in off:
+        unchecked = [("allergies", line) for line in allergy_caveats(context.chart)] + unchecked
+    return SafetyCards(
+        _cards_by_kind(on_drafts, context, are_drafts=True),
+        _cards_by_kind(on_active, context, are_drafts=False),
+        unchecked_card(call, unchecked, notices),
     )
 
 
-def conflict_advice(
-    check: SafetyReport, drafts: Sequence[Event] = (), unmapped: bool = False
-) -> Advice | None:
-    """A guard's mere remark, such as on warfarin beside heparin, is made once: on the draft."""
-    conflicts = [c for c in check.conflicts if drafts or c.severity != "info"]
-    conflicts.sort(key=_gravest_first)
-    if not (conflicts or unmapped):
-        return None
-    findings = list(dict.fromkeys(conflict.message for conflict in conflicts))
-    headline = (findings or check.caveats)[0].rstrip(".")
-    at_fault = {conflict.order for conflict in conflicts}
-    passages = [Passage("Findings", findings), Passage("Not checked", check.caveats)]
+def unchecked_card(
+    call: HookCall, orders: Sequence[tuple[str, str]] = (), notices: Sequence[str] = ()
+) -> list[Advice]:
+    """No override hides this card. `orders` are pairs of a label and a sentence."""
+    entries = [
+        *(("the draft orders", f"Draft orders: {cause}.") for cause in call.basket.unread),
+        *((gap.label, str(gap)) for gap in call.gaps),
+        *(("anything recent, as the feed is silent", notice) for notice in notices),
+        *orders,
+    ]
+    if not entries:
+        return []
+    labels = list(dict.fromkeys(label for label, _ in entries))
+    lines = list(dict.fromkeys(line for _, line in entries))
+    summary = f"Could not check {first_few(labels, _MOST_NAMED)}"
+    if len(lines) == 1 and orders:
+        summary += f": {lines[0].removeprefix(f'{labels[0].capitalize()}: ').rstrip('.')}"
+    return [Advice(kind=UNCHECKED, summary=summary, passages=[Passage("Not checked", lines)])]
+
+
+def _unchecked_orders(verdicts: Sequence[Verdict], silenced: set[str]) -> list[tuple[str, str]]:
+    """A check that interrupts has said what it doubts, and needs no second card."""
+    entries = []
+    for verdict in verdicts:
+        reasons = dict.fromkeys(
+            unchecked.reason
+            for name, result in verdict.results.items()
+            if name not in silenced and not any(finding.rank for finding in result.findings)
+            for unchecked in result.unchecked
+        )
+        if reasons:
+            ingredients = " / ".join(verdict.drug.ingredients)
+            label = "a draft order" if ingredients == "unnamed" else ingredients
+            entries.append((label, f"{label.capitalize()}: {' '.join(reasons)}"))
+    return entries
+
+
+def _cards_by_kind(
+    shown: Sequence[_Shown], context: SafetyContext, *, are_drafts: bool
+) -> list[Advice]:
+    by_kind: dict[str, list[_Shown]] = {}
+    for each in sorted(shown, key=lambda each: -each.finding.rank):
+        by_kind.setdefault(each.finding.kind, []).append(each)
+    return [_card(same, context, are_drafts) for same in by_kind.values()]
+
+
+def _card(shown: Sequence[_Shown], context: SafetyContext, are_drafts: bool) -> Advice:
+    gravest = shown[0].finding
+    lines = list(dict.fromkeys(_with_source(each.finding) for each in shown))
+    more = f" (and {len(lines) - 1} more)" if len(lines) > 1 else ""
+    headline = gravest.message.partition(". ")[0].rstrip(".")
+    passages = [Passage("Findings" if are_drafts else "Active orders", lines)]
+    if gravest.kind == "renal":
+        kidney = KidneyFunction.of(context.kidney, context.time)
+        passages.append(Passage("Kidney function", list(_kidney_lines(kidney))))
+    verdicts = {each.verdict.order.source: each.verdict for each in shown} if are_drafts else {}
     return Advice(
-        kind="allergy",
-        summary=f"{'' if drafts else 'Active order. '}{headline}{_more(len(findings))}",
-        severity=conflicts[0].severity if conflicts else "info",
+        kind=gravest.kind,
+        summary=f"{'' if are_drafts else 'Active order. '}{headline}{more}",
+        severity=gravest.severity,
         passages=passages,
-        proposals=[RemoveDraft(d.source, d.display) for d in drafts if d.source in at_fault],
-        facts=[*findings, *check.caveats],
+        proposals=[p for v in verdicts.values() for p in _proposals(v, gravest.is_about_amount)],
+        facts=[key for each in shown for key in each.keys],
     )
 
 
-def _gravest_first(finding: Flag | Conflict) -> int:
-    return -SEVERITIES.index(finding.severity)
-
-
-def _more(count: int) -> str:
-    return f" (and {count - 1} more)" if count > 1 else ""
-
-
-def _name(drug: str) -> str:
-    return "Draft order" if drug == "unnamed" else drug.replace("+", " / ").capitalize()
+def _with_source(finding: Finding) -> str:
+    return f"{finding.message} Source: {finding.source}." if finding.source else finding.message
 
 
 def _kidney_lines(kidney: KidneyFunction) -> Iterator[str]:
@@ -108,15 +157,15 @@ def _kidney_lines(kidney: KidneyFunction) -> Iterator[str]:
         yield "On dialysis"
 
 
-def _proposals(flags: Sequence[Flag], drafts: Sequence[Event]) -> Iterator[Proposal]:
-    for draft in drafts:
-        own = [flag for flag in flags if flag.order == draft.source]
-        # With two findings, keeping one limit could still break the other.
-        if len(own) == 1 and (regimen := own[0].suggestion) and draft.dosing:
-            description = f"Change {draft.display} to {regimen}"
-            yield ChangeDraft(draft.source, description, _dosage(regimen, draft.dosing.steps[0]))
-        if own:
-            yield RemoveDraft(draft.source, draft.display)
+def _proposals(verdict: Verdict, about_amount: bool) -> Iterator[Proposal]:
+    draft, flags = verdict.order, verdict.flags
+    # With two findings, keeping one limit could still break the other. Nor does a smaller dose
+    # make a drug right that is wrong at any.
+    is_only_fault = about_amount and len(flags) == 1 and not any(c.rank for c in verdict.conflicts)
+    if is_only_fault and (regimen := flags[0].suggestion) and draft.dosing:
+        description = f"Change {draft.display} to {regimen}"
+        yield ChangeDraft(draft.source, description, _dosage(regimen, draft.dosing.steps[0]))
+    yield RemoveDraft(draft.source, draft.display)
 
 
 def _dosage(regimen: Regimen, step: Step) -> dict[str, Any]:

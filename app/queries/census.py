@@ -1,4 +1,4 @@
-"""Everyone in hospital by unit, with discharge forecasts and renal flags."""
+"""Everyone in hospital by unit, with discharge forecasts and safety findings."""
 
 import base64
 from collections import defaultdict
@@ -11,8 +11,9 @@ import msgspec
 
 from app.errors import InvalidInput
 from app.models import ModelStamp
+from app.safety.allergies import allergy_caveats
 from app.safety.findings import SEVERITIES, Severity
-from app.safety.report import Flag, NotChecked
+from app.safety.report import Conflict, Flag, NotChecked
 from app.serving.engine import Engine
 from app.serving.inpatients import inpatients
 from app.serving.requests import new_id
@@ -27,6 +28,9 @@ from app.timeline.clock import to_datetime, to_datetime_if_dated
 
 NO_UNIT = "No unit recorded"
 _COUNTED_DAYS = ("1", "2")
+
+
+Place = tuple[int, str, str]
 
 
 class Worklist(StrEnum):
@@ -46,8 +50,22 @@ class CensusPatient:
     unavailable: str | None
     missing: list[str]
     discharge_order: DischargeOrder | None
+    flags: list[Flag]
+    """With the next three, what the dose risk says of the active orders, the worst first."""
+    conflicts: list[Conflict]
+    not_checked: list[NotChecked]
+    caveats: list[str]
     renal_flags: list[Flag]
+    """With the next, the part of those that is about the kidneys."""
     renal_not_checked: list[NotChecked]
+
+    @property
+    def concern(self) -> int:
+        """The rank of the worst finding. An order that was not checked counts as `info`."""
+        ranks = [
+            SEVERITIES.index(found[0].severity) for found in (self.flags, self.conflicts) if found
+        ]
+        return max(ranks, default=0 if self.not_checked else -1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +74,8 @@ class CensusUnit:
 
     unit: str
     in_hospital: int
+    with_findings: int
+    """Patients with a flag or a conflict on an active order."""
     with_renal_flags: int
     not_forecast: int
     """Patients whom no model answers for. They are not in `expected_discharges`."""
@@ -92,11 +112,14 @@ class CensusQuery:
     def covers(self, unit: str) -> bool:
         return self.unit is None or self.unit.strip().casefold() == unit.strip().casefold()
 
+    def place(self, patient: CensusPatient) -> Place:
+        """By unit and id, so that pages do not shift; on the pharmacist's list, the worst first."""
+        concern = patient.concern if self.worklist is Worklist.PHARMACIST else 0
+        return -concern, patient.unit, patient.patient_id
+
     def lists(self, patient: CensusPatient) -> bool:
         if self.worklist is Worklist.PHARMACIST:
-            serious = SEVERITIES[SEVERITIES.index(self.severity) :]
-            unchecked = self.severity == "info" and bool(patient.renal_not_checked)
-            return unchecked or any(flag.severity in serious for flag in patient.renal_flags)
+            return patient.concern >= SEVERITIES.index(self.severity)
         if self.worklist is Worklist.DISCHARGE and patient.discharge_order is None:
             within = patient.within_days
             return within is not None and within[str(self.within_days)] >= self.min_probability
@@ -114,11 +137,10 @@ def audited_census(service: Service, caller: str, as_of: AsOf, query: CensusQuer
 
 
 def _take_census(database: Database, engine: Engine, as_of: AsOf, query: CensusQuery) -> Census:
-    """Patients come in order of unit and id, so a page does not shift as others come and go."""
     after = _read_cursor(query.cursor) if query.cursor else None
-    everyone = sorted(_score(database, engine, as_of), key=_place)
+    everyone = sorted(_score(database, engine, as_of), key=query.place)
     matching = [p for p in everyone if query.covers(p.unit) and query.lists(p)]
-    remaining = [p for p in matching if after is None or _place(p) > after]
+    remaining = [p for p in matching if after is None or query.place(p) > after]
     page = remaining[: query.limit]
     units, shown = _by_unit(everyone), _by_unit(page)
     return Census(
@@ -129,8 +151,8 @@ def _take_census(database: Database, engine: Engine, as_of: AsOf, query: CensusQ
         len(everyone),
         sum(patient.within_days is None for patient in everyone),
         len(matching),
-        [_summary(unit, units[unit], shown[unit]) for unit in units if query.covers(unit)],
-        _cursor(page[-1]) if len(remaining) > len(page) else None,
+        [_summary(unit, units[unit], shown[unit]) for unit in sorted(units) if query.covers(unit)],
+        _cursor(query.place(page[-1])) if len(remaining) > len(page) else None,
     )
 
 
@@ -141,14 +163,19 @@ def _score(database: Database, engine: Engine, as_of: AsOf) -> Iterator[CensusPa
         for patient, risk in zip(patients, risks, strict=True):
             stay = patient.safety_chart.stay
             assert stay is not None
-            ruled = [o for o in patient.safety.active_orders if safety.renal.about(o.code)]
-            verdicts = safety.review(ruled, patient.safety)
+            verdicts = safety.review_active(patient.safety)
+            flags = Flag.among(verdicts)
+            unchecked = [(verdict, NotChecked.of(verdict)) for verdict in verdicts if verdict.gaps]
             yield CensusPatient(
                 patient.patient_id, stay.unit or NO_UNIT, to_datetime_if_dated(stay.admitted_at),
                 risk.model, risk.population, risk.within_days, risk.expected_date,
                 risk.unavailable, risk.missing, risk.discharge_order,
-                [Flag.of(flag) for verdict in verdicts for flag in verdict.flags],
-                [NotChecked.of(verdict) for verdict in verdicts if verdict.gaps],
+                flags=flags,
+                conflicts=Conflict.among(verdicts),
+                not_checked=[entry for _, entry in unchecked],
+                caveats=allergy_caveats(patient.safety_chart),
+                renal_flags=[flag for flag in flags if flag.kind == "renal"],
+                renal_not_checked=[e for v, e in unchecked if safety.renal.about(v.order.code)],
             )  # fmt: skip
 
 
@@ -162,23 +189,26 @@ def _by_unit(patients: Sequence[CensusPatient]) -> defaultdict[str, list[CensusP
 def _summary(unit: str, patients: list[CensusPatient], shown: list[CensusPatient]) -> CensusUnit:
     forecasts = [patient.within_days for patient in patients if patient.within_days]
     counts = {days: expected_count([each[days] for each in forecasts]) for days in _COUNTED_DAYS}
+    with_findings = sum(bool(patient.flags or patient.conflicts) for patient in patients)
     flagged = sum(bool(patient.renal_flags) for patient in patients)
     not_forecast = len(patients) - len(forecasts)
     return CensusUnit(
-        unit, len(patients), flagged, not_forecast, counts if forecasts else None, shown
+        unit,
+        len(patients),
+        with_findings,
+        flagged,
+        not_forecast,
+        counts if forecasts else None,
+        shown,
     )
 
 
-def _place(patient: CensusPatient) -> tuple[str, str]:
-    return patient.unit, patient.patient_id
+def _cursor(place: Place) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(place)).decode()
 
 
-def _cursor(last: CensusPatient) -> str:
-    return base64.urlsafe_b64encode(msgspec.json.encode(_place(last))).decode()
-
-
-def _read_cursor(cursor: str) -> tuple[str, str]:
+def _read_cursor(cursor: str) -> Place:
     try:
-        return msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=tuple[str, str])
+        return msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=Place)
     except (ValueError, msgspec.DecodeError):
         raise InvalidInput("cursor: it is not one that this route gave out") from None

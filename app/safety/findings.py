@@ -52,6 +52,10 @@ class Finding:
     def rank(self) -> int:
         return SEVERITIES.index(self.severity)
 
+    @property
+    def is_about_amount(self) -> bool:
+        return self.kind in AMOUNT_KINDS
+
 
 class Unchecked(NamedTuple):
     """Why a check could not be finished, as a code and as a sentence."""
@@ -90,11 +94,11 @@ class Verdict:
 
     @property
     def flags(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.kind in AMOUNT_KINDS]
+        return [finding for finding in self.findings if finding.is_about_amount]
 
     @property
     def conflicts(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.kind not in AMOUNT_KINDS]
+        return [finding for finding in self.findings if not finding.is_about_amount]
 
     @property
     def unchecked(self) -> list[Unchecked]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from app.safety.allergies import allergy_caveats
 from app.safety.check import SafetyContext
-from app.safety.findings import Finding, Regimen, Severity, Verdict
+from app.safety.findings import Regimen, Severity, Verdict, gravest_first
 from app.safety.gaps import Gap
 from app.safety.kidney import Kidney, KidneyEstimate, KidneyMeasure, Trend
 from app.timeline.clock import HOUR, to_datetime_if_dated
@@ -15,6 +15,8 @@ from app.timeline.clock import HOUR, to_datetime_if_dated
 
 @dataclass(frozen=True, slots=True)
 class KidneyFunction:
+    """What the renal rules took the patient's kidney function to be."""
+
     egfr: float | None
     """In mL/min/1.73 m2. Null when unknown, or known only as `egfr_bound`."""
     egfr_bound: str | None
@@ -53,6 +55,8 @@ def _exact(reading: KidneyEstimate | None) -> float | None:
 
 @dataclass(frozen=True, slots=True)
 class NotChecked:
+    """An order that some check could not finish with, and why."""
+
     order: str
     drug: str
     reason: str
@@ -66,17 +70,25 @@ class NotChecked:
 
 @dataclass(frozen=True, slots=True)
 class Conflict:
-    """An allergy or a guard that speaks against an order."""
+    """A finding that is not about the amount, such as an allergy or an interaction."""
 
     order: str
     drug: str
     kind: str
     severity: Severity
     message: str
+    reason: str
+    """The same as `message`."""
+    source: str
+    rule: str
 
     @classmethod
-    def of(cls, found: Finding) -> "Conflict":
-        return cls(found.order, found.drug, found.kind, found.severity, found.message)
+    def among(cls, verdicts: Sequence[Verdict]) -> list["Conflict"]:
+        found = gravest_first(conflict for verdict in verdicts for conflict in verdict.conflicts)
+        return [
+            cls(f.order, f.drug, f.kind, f.severity, f.message, f.message, f.source, f.rule)
+            for f in found
+        ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +98,7 @@ class Flag:
     order: str
     drug: str
     """The ingredient that the rule is about."""
+    kind: str
     severity: Severity
     message: str
     source: str
@@ -94,11 +107,12 @@ class Flag:
     """A regimen within the limit, where one order alone is at fault and nothing is in doubt."""
 
     @classmethod
-    def of(cls, found: Finding) -> "Flag":
-        return cls(
-            found.order, found.drug, found.severity, found.message, found.source, found.rule,
-            found.suggestion,
-        )  # fmt: skip
+    def among(cls, verdicts: Sequence[Verdict]) -> list["Flag"]:
+        found = gravest_first(flag for verdict in verdicts for flag in verdict.flags)
+        return [
+            cls(f.order, f.drug, f.kind, f.severity, f.message, f.source, f.rule, f.suggestion)
+            for f in found
+        ]
 
 
 @dataclass(kw_only=True)
@@ -117,18 +131,12 @@ class SafetyReport:
     @classmethod
     def of(cls, verdicts: Sequence[Verdict], context: SafetyContext, **more: Any) -> Self:
         """`more` are the fields that a subclass adds."""
-        gravest = [
-            max(found, key=lambda finding: finding.rank)
-            for kind in ("allergy", "guard")
-            for verdict in verdicts
-            if (found := [finding for finding in verdict.conflicts if finding.kind == kind])
-        ]
         return cls(
             kidney=KidneyFunction.of(context.kidney, context.time),
-            flags=[Flag.of(flag) for verdict in verdicts for flag in verdict.flags],
+            flags=Flag.among(verdicts),
             not_checked=[NotChecked.of(verdict) for verdict in verdicts if verdict.gaps],
             no_rule=[v.order.source for v in verdicts if not (v.rules or v.gaps)],
-            conflicts=list(map(Conflict.of, gravest)),
+            conflicts=Conflict.among(verdicts),
             caveats=allergy_caveats(context.chart),
             **more,
         )

@@ -20,12 +20,13 @@ from app.storage.reads import Snapshot
 from app.timeline.events import Event
 
 MAX_DRAFTS = 500
+TOO_MANY_DRAFTS = f"At most {MAX_DRAFTS} draft orders can be checked in one call"
 
 
 def take_drafts(raw_entries: Iterable[RawEntry | EntryError], site: Site) -> list[Entry]:
     listed = list(raw_entries)
     if len(listed) > MAX_DRAFTS:
-        raise TooLarge(f"At most {MAX_DRAFTS} draft orders can be checked in one call")
+        raise TooLarge(TOO_MANY_DRAFTS)
     parsed = ParsedBatch(site, unsigned=True)
     EntryParser(parsed).take(listed)
     if parsed.problems:

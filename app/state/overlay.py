@@ -5,7 +5,12 @@ from dataclasses import dataclass, field
 
 from app.fhir.entries import Entry, merged_with, same_facts
 from app.fhir.resources import Resource
+from app.fhir.resources.administrative import Patient
+from app.storage.identity import patient_id_of
 from app.storage.reads import Change, Snapshot
+
+MOST_MERGES = 4
+"""How long a chain of merged patients one call follows."""
 
 
 @dataclass(frozen=True)
@@ -14,12 +19,17 @@ class Overlay:
 
     changes: dict[str, Change] = field(default_factory=dict)
     """Only what differs from the store, and is not older."""
+    owners: list[str] = field(default_factory=list)
+    """The patient's names, with those that a supplied merge adds. Empty with no overlay."""
 
     @classmethod
     def of(cls, supplied: Sequence[Entry], patient_id: str, snapshot: Snapshot) -> "Overlay":
         if not supplied:
             return cls()
-        owners = owners_among(supplied, snapshot.owners(patient_id))
+        known = snapshot.owners(patient_id)
+        owners = owners_among(supplied, known)
+        for key in [name for name in owners.difference(known) if name.startswith("Patient/")]:
+            owners.update(snapshot.owners(patient_id_of(key)))
         held = snapshot.held({entry.key for entry in supplied})
         versions = {key: stored.version for key, stored in held.items()}
         latest: dict[str, Resource] = {}
@@ -39,7 +49,7 @@ class Overlay:
             restamped = before and resource.structural and same_facts(before, resource)
             if before != resource and not restamped:
                 changes[key] = Change(before, resource)
-        return cls(changes)
+        return cls(changes, [*known, *sorted(owners.difference(known))])
 
     @property
     def resources(self) -> dict[str, Resource]:
@@ -58,9 +68,15 @@ class Overlay:
 
 
 def owners_among(supplied: Sequence[Entry], known: Sequence[str]) -> set[str]:
-    """The patient's known names, and those that the supplied Patient resource adds."""
+    """The patient's known names, and those that supplied Patient resources add."""
     owners = set(known)
-    for entry in supplied:
-        if entry.key in known:
-            owners |= {*entry.aliases, *merged_with(entry.resource)}
+    patients = [
+        ({entry.key, *merged_with(entry.resource)}, entry.aliases)
+        for entry in supplied
+        if isinstance(entry.resource, Patient)
+    ]
+    for _ in range(MOST_MERGES):
+        for keys, aliases in patients:
+            if not keys.isdisjoint(owners):
+                owners.update(keys, aliases)
     return owners

@@ -123,7 +123,7 @@ class StateStore:
                 replay_log, resume = self._catch_up(replay_log, resume, revision, overlay, snapshot)
             outcome = CacheOutcome.CAUGHT_UP
             if replay_log is None or as_of.cutoff < replay_log.checkpoint.before:
-                owners = snapshot.owners(patient_id)
+                owners = overlay.owners or snapshot.owners(patient_id)
                 resources = snapshot.record(owners, overlay.resources)
                 outcome = CacheOutcome.REBUILT
         if outcome is CacheOutcome.REBUILT:

@@ -14,7 +14,7 @@ CONSOLE_USER = "Practitioner/wardcast-console"
 """Starts the user id of the console's calls. Their cards are kept, but never counted."""
 
 _c = cards.c
-_OVERRIDDEN = select(_c.facts).where(
+_OVERRIDDEN = select(_c.facts, _c.time).where(
     _c.patient_id == bindparam("patient"),
     _c.user_id == bindparam("user"),
     _c.outcome == "overridden",
@@ -31,6 +31,7 @@ class ServedCard(NamedTuple):
     user_id: str
     kind: str
     facts: str
+    """The digests of what an override of the card covers, separated by spaces."""
     suggestions: str
     """A JSON object from each suggestion's uuid to the code of what it suggests."""
 
@@ -54,8 +55,12 @@ def is_console(user_id: str | None) -> bool:
     return user_id is not None and user_id.startswith(CONSOLE_USER)
 
 
-def overridden_facts(connection: Connection, patient_id: str, user_id: str) -> set[str]:
-    return set(connection.scalars(_OVERRIDDEN, {"patient": patient_id, "user": user_id}))
+def overridden_facts(
+    connection: Connection, patient_id: str, user_id: str
+) -> list[tuple[str, float]]:
+    """For each card that the user overrode, what it covers and when it was shown."""
+    rows = connection.execute(_OVERRIDDEN, {"patient": patient_id, "user": user_id})
+    return [(facts, time) for facts, time in rows]
 
 
 def store_outcomes(database: Database, outcomes: Sequence[CardOutcome]) -> list[NewOutcome]:

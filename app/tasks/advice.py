@@ -77,7 +77,7 @@ class Advice:
     proposals: Sequence[Proposal] = ()
     model: ModelStamp | None = None
     """The model it rests on; None when it comes from rules alone."""
-    facts: Sequence[str]
+    facts: Sequence[str] = ()
     """What it rests on. Once overridden, it is shown to that user again only when these change."""
 
 

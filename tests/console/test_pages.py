@@ -35,7 +35,7 @@ def test_the_board_shows_the_census_and_its_worklists(page, demo):
     in_nicu = page.locator(".units tr").filter(has_text="NICU")
     expect(in_nicu).to_contain_text(f"{nicu['expected_discharges']['2']['expected']:.1f}")
 
-    page.get_by_label("Show").select_option(label="Renal flag, or not checked")
+    page.get_by_label("Show").select_option(label="Safety finding, or not checked")
     expect(rows).to_have_count(
         sum(bool(p["renal_flags"] or p["renal_not_checked"]) for p in patients.values())
     )

@@ -23,3 +23,7 @@ def searchset(resources, next_url=None):
     result = {"resourceType": "Bundle", "type": "searchset"}
     result["entry"] = [{"resource": resource} for resource in resources]
     return result | ({"link": [{"relation": "next", "url": next_url}]} if next_url else {})
+
+
+def warnings(cards):
+    return [card for card in cards if card["indicator"] != "info"]

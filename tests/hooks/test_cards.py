@@ -4,8 +4,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from app.cds import markdown
-from app.cds.cards import choose
-from app.tasks.advice import Advice, Hook, Passage
+from app.tasks.advice import Hook, Passage
 from tests.hooks.reading import actions, of_kind
 from tests.support.charts import bundle
 from tests.support.conformance import discovery_faults
@@ -103,12 +102,6 @@ def test_a_drafts_medication_may_be_a_sibling_entry_or_in_the_store(service, fai
         ({"context": {"userId": "Practitioner/1"}}, "patientId"),
         ({"context": {"patientId": "p"}}, "userId"),
         ({"context": {"userId": "u", "patientId": "Group/1"}}, "context.patientId"),
-        ({"context": {"userId": "u", "patientId": "p", "selections": ["x"]}}, "draftOrders"),
-        ({"prefetch": {"item1": {"resource": {}}}}, "prefetch.item1"),
-        (
-            {"prefetch": {"x": bundle([{"resourceType": "Patient", "birthDate": "May"}])}},
-            "birthDate",
-        ),
         ({"extension": {"wardcast.at": "yesterday"}}, "wardcast.at"),
         ({"extension": []}, "extension"),
         ({"fhirAuthorization": {"access_token": "t"}}, "fhirServer"),
@@ -120,17 +113,6 @@ def test_an_invalid_request_is_refused_by_field(service, chart, change, field):
     )
     assert reply.status_code == 422
     assert field in reply.json()["issue"][0]["diagnostics"]
-
-
-def test_findings_past_the_third_card_are_still_said():
-    severities = ["info", "warning", "critical", "warning", "warning"]
-    advice = [
-        Advice(kind="renal", summary=f"n{i}", severity=s, facts=())
-        for i, s in enumerate(severities)
-    ]
-    chosen = choose(advice)
-    assert [each.summary for each in chosen] == ["n2", "n1", "n3"]
-    assert chosen[-1].passages[-1].lines == ["n4", "n0"]
 
 
 @pytest.mark.parametrize(
@@ -206,9 +188,3 @@ def test_a_drug_drafted_in_another_form_does_not_pass_as_checked(service, failin
         query = {"patient_id": chart.id, "draft_orders": [sent]}
         reply = service.http.post("/predict/dose-check", json=query)
         assert reply.json()["detail"] == "draft_orders[0]: expected a MedicationRequest"
-
-
-def test_a_mild_finding_comes_before_any_suggestion():
-    kinds = ["medications", "orders", "order-sets", "unchecked", "renal"]
-    chosen = choose([Advice(kind=kind, summary=kind, facts=()) for kind in kinds])
-    assert [each.kind for each in chosen] == ["renal", "unchecked", "medications"]

@@ -3,6 +3,7 @@ import pytest
 from app.cds.outbound import is_under
 from tests.hooks.reading import of_kind, searchset
 from tests.hooks.test_prefetch import FAILED, signing_metformin, warned
+from tests.support.charts import Chart
 
 TOKEN = "an-opaque-access-token"
 SEARCHED = "AllergyIntolerance MedicationRequest Encounter Observation Condition Procedure"
@@ -49,14 +50,56 @@ def test_pages_and_redirects_are_followed(reading, ehr, chart):
     assert warned(reading().cards(request(chart, ehr)))
 
 
-def test_only_what_the_prefetch_lacks_is_fetched(reading, ehr, chart):
+def paths(ehr):
+    return sorted(path.partition("?")[0].removeprefix("/fhir/") for path, _ in ehr.requests)
+
+
+def test_a_stored_patient_is_read_again_where_the_prefetch_is_silent(reading, ehr, chart):
     service = reading()
     service.feed(chart)
-    service.cards(request(chart, ehr))
-    assert ehr.requests == []
-    cards = service.cards(request(chart, ehr, prefetch={"allergies": FAILED}))
-    assert [path for path, _ in ehr.requests] == [f"/fhir/AllergyIntolerance?patient={chart.id}"]
+    ehr.replies[f"/fhir/AllergyIntolerance?patient={chart.id}"] = searchset(
+        [chart.allergy("metformin", 47)]
+    )
+    answered = {"medications": None, "labs": None, "problems": FAILED}
+    cards = service.cards(request(chart, ehr, prefetch=answered))
+    assert paths(ehr) == ["AllergyIntolerance", "Condition", "MedicationStatement"]
+    assert of_kind(cards, "allergy")[0]["indicator"] == "critical"
     assert unchecked(cards) == ""
+
+
+def test_a_stored_patients_recent_results_are_read_again(reading, ehr, chart):
+    service, creatinine = reading(), chart.resources[-2]
+    service.feed(*(r for r in chart.resources if r is not creatinine), chart.creatinine(0.7, 2))
+    assert warned(service.cards(request(chart, ehr)))
+    searches = [path for path, _ in ehr.requests if "Observation" in path]
+    assert ["&date=ge20" in path for path in searches] == [True, True]
+
+
+@pytest.mark.parametrize("where", ["server", "prefetch", "store"])
+def test_an_id_that_was_merged_away_is_followed_to_the_survivor(reading, ehr, chart, where):
+    service, survivor = reading(), Chart()
+    old = chart.patient | {
+        "link": [{"type": "replaced-by", "other": {"reference": f"Patient/{survivor.id}"}}]
+    }
+    allergies = searchset([survivor.allergy("metformin")])
+    ehr.replies[f"/fhir/AllergyIntolerance?patient={survivor.id}"] = allergies
+    ehr.replies[f"/fhir/Patient/{chart.id}"] = old if where == "server" else 500
+    if where == "store":
+        service.feed(old)
+    prefetch = {"patient": old, "allergies": None} if where == "prefetch" else {}
+    assert of_kind(service.cards(request(chart, ehr, prefetch=prefetch)), "allergy")
+
+
+def test_a_drafts_own_medication_is_fetched(reading, ehr, chart):
+    reference = {"reference": "Medication/m2"}
+    draft = chart.draft("", 500, medicationCodeableConcept=None, medicationReference=reference)
+    signing = chart.hook("order-sign", [draft], fhirServer=f"{ehr.url}/fhir")
+    service = reading()
+    assert "A draft order" in unchecked(service.cards(signing))
+    ehr.replies["/fhir/Medication/m2"] = {
+        "resourceType": "Medication", "id": "m2", "code": {"text": "metformin"},
+    }  # fmt: skip
+    assert warned(service.cards(signing))
 
 
 def test_a_medication_that_the_search_left_out_is_fetched(reading, ehr, chart):
@@ -75,8 +118,8 @@ def test_a_medication_that_the_search_left_out_is_fetched(reading, ehr, chart):
     ("reply", "cause"),
     [
         (500, "the server answered 500"),
-        (FAILED, "the FHIR server's query failed"),
-        ([1, 2], "the FHIR server's reply was not valid FHIR"),
+        (FAILED, "the query failed"),
+        ([1, 2], "the result was not valid FHIR"),
         (
             searchset([{"resourceType": "AllergyIntolerance", "code": 7}]),
             "some were not valid FHIR",

@@ -4,6 +4,7 @@ from tests.hooks.reading import by_type, of_kind, searchset
 from tests.support.charts import Chart
 
 FAILED = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "code": "timeout"}]}
+NO_MATCH = FAILED | {"issue": [{"severity": "warning", "code": "processing"}]}
 
 
 def signing_metformin(chart, **fields):
@@ -74,7 +75,7 @@ def test_a_prefetched_version_replaces_the_stored_one_unless_it_is_older(
     assert warned(cards) is not replaces
 
 
-@pytest.mark.parametrize("nothing", [None, searchset([]), searchset([FAILED])])
+@pytest.mark.parametrize("nothing", [None, searchset([]), searchset([NO_MATCH])])
 def test_null_and_empty_results_mean_there_is_none(service, chart, nothing):
     prefetch = by_type(chart.resources) | dict.fromkeys(["allergies", "meds", "labs"], nothing)
     assert of_kind(service.cards(chart.hook(prefetch=prefetch)), "unchecked") == []
@@ -97,7 +98,7 @@ def test_what_was_not_supplied_is_said(service, chart):
 def test_a_failed_query_is_not_taken_for_no_allergies_even_for_a_stored_patient(service, chart):
     service.feed(chart)
     (card,) = of_kind(service.cards(chart.hook(prefetch={"allergies": FAILED})), "unchecked")
-    assert "Allergies: the EHR's query failed." in card["detail"]
+    assert "Allergies: the query failed." in card["detail"]
 
 
 def test_a_first_page_is_not_taken_for_the_whole(service, chart):
@@ -131,3 +132,62 @@ def test_another_query_does_not_pass_for_the_medication_orders(service, chart, k
     prefetch = by_type(chart.resources) | {"allergies": None, "labs": None, key: other}
     (card,) = of_kind(service.cards(chart.hook(prefetch=prefetch)), "unchecked")
     assert card["summary"].endswith("Could not check medication orders")
+
+
+def outcome(severity, code):
+    return FAILED | {"issue": [{"severity": severity, "code": code}]}
+
+
+@pytest.mark.parametrize(
+    "allergies",
+    [
+        searchset([FAILED]),
+        searchset([outcome("warning", "incomplete")]),
+        searchset([outcome("information", "suppressed")]),
+        searchset([outcome("warning", "too-costly")]),
+        searchset([FAILED | {"issue": "gone"}]),
+        searchset([]) | {"total": 2},
+        searchset([]) | {"entry": [{"fullUrl": "AllergyIntolerance/1"}]},
+        searchset([{"resourceType": "AllergyIntolerence"}]),
+        searchset([{"resourceType": "AllergyIntolerance", "code": {"text": "sulfa"}}]),
+        "Internal Server Error",
+    ],
+)
+def test_a_search_that_is_not_whole_is_not_taken_for_no_allergies(service, chart, allergies):
+    chart.allergy("No known allergies")
+    service.feed(chart)
+    signing = chart.hook("order-sign", [chart.draft("senna")], prefetch={"allergies": allergies})
+    (card,) = of_kind(service.cards(signing), "unchecked")
+    assert "Could not check allergies" in card["summary"]
+
+
+def test_a_malformed_entry_costs_neither_the_call_nor_its_own_readable_fields(service, chart):
+    chart.allergy("metformin", recordedDate="last spring")
+    chart.result("8302-2", 170, "cm", category=7)
+    chart.add("ServiceRequest", code=7)
+    chart.creatinine(0.7)
+    prefetch = by_type(chart.resources) | {"medications": None}
+    cards = service.cards(signing_metformin(chart, prefetch=prefetch))
+    assert of_kind(cards, "allergy")[0]["indicator"] == "critical"
+    assert of_kind(cards, "unchecked") == []
+
+
+def test_two_allergies_with_one_id_both_count(service, chart):
+    service.feed(chart)
+    both = searchset([chart.allergy("metformin", id="a"), chart.allergy("latex", id="a")])
+    assert of_kind(service.cards(signing_metformin(chart, prefetch={"x": both})), "allergy")
+
+
+def test_a_merge_in_the_prefetch_brings_in_the_survivors_stored_record(service, chart):
+    survivor = Chart()
+    link = [{"type": "replaced-by", "other": {"reference": f"Patient/{survivor.id}"}}]
+    signing = signing_metformin(chart, prefetch={"patient": chart.patient | {"link": link}})
+    assert "merged into another" in of_kind(service.cards(signing), "unchecked")[0]["detail"]
+    service.feed(survivor.patient, survivor.allergy("metformin"))
+    assert of_kind(service.cards(signing), "allergy")
+
+
+def test_a_prefetch_with_nothing_readable_is_412_and_names_the_field(service, chart):
+    prefetch = {"patient": chart.patient | {"link": 7}}
+    reply = service.http.post("/cds-services/patient-view", json=chart.hook(prefetch=prefetch))
+    assert (reply.status_code, "prefetch.patient.link" in reply.text) == (412, True)

@@ -99,8 +99,10 @@ def test_a_card_offers_a_change_that_passes_the_check(service, hook):
 
 def test_an_unchecked_draft_is_said_and_a_safe_one_is_not(service):
     service.feed(unknown := adult(None), well := adult(0.7))
-    [card] = cards(service, unknown, "order-sign", unknown.draft("metformin", 500, "BID"))
-    assert (card["indicator"], "No creatinine" in card["summary"]) == ("info", True)
+    [card] = cards(
+        service, unknown, "order-sign", unknown.draft("metformin", 500, "BID"), topic="unchecked"
+    )
+    assert (card["indicator"], "No creatinine" in card["detail"]) == ("info", True)
     assert cards(service, well, "order-sign", well.draft("metformin", 500, "BID")) == []
 
 
@@ -113,22 +115,24 @@ def test_only_a_warning_on_an_active_order_interrupts_another_order(service, act
     assert "Active order" in str(cards(service, chart, "encounter-discharge"))
 
 
-def test_allergies_and_guards_have_their_own_card(service):
+def test_each_kind_of_finding_has_its_own_card(service):
     chart = adult(0.7)
     chart.allergy("penicillin")
     chart.potassium(5.9, 40)
     service.feed(chart)
     drafts = [chart.draft("amoxicillin"), chart.draft("potassium chloride")]
-    assert [c["kind"] for c in check(service, chart, *drafts)["conflicts"]] == ["allergy", "guard"]
-    [card] = cards(service, chart, "order-sign", *drafts, topic="allergy")
-    assert (card["indicator"], len(card["suggestions"])) == ("critical", 2)
+    kinds = {conflict["kind"] for conflict in check(service, chart, *drafts)["conflicts"]}
+    assert len(kinds) == 2
+    for kind in kinds:
+        [card] = cards(service, chart, "order-sign", *drafts, topic=kind)
+        assert (card["indicator"], len(card["suggestions"])) == ("critical", 1)
 
 
 def test_an_allergy_that_was_not_understood_is_said_at_ordering(service):
     chart = adult(0.7)
     chart.allergy("zorblex")
     service.feed(chart)
-    [card] = cards(service, chart, "order-sign", chart.draft("senna"), topic="allergy")
+    [card] = cards(service, chart, "order-sign", chart.draft("senna"), topic="unchecked")
     assert "zorblex" in card["summary"]
 
 

@@ -68,7 +68,7 @@ async def census(
     unit: Annotated[str | None, Query(description="Only this unit, in any letter case.")] = None,
     worklist: Annotated[
         Worklist | None,
-        Query(description="Only patients with a renal flag, or only those near discharge."),
+        Query(description="Only patients with a safety finding, or only those near discharge."),
     ] = None,
     severity: Annotated[
         Severity, Query(description="On the pharmacist's worklist: the mildest flag to list.")
@@ -82,7 +82,7 @@ async def census(
     limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
     cursor: Annotated[str | None, Query(max_length=4096)] = None,
 ) -> Response:
-    """Everyone in hospital by unit, with forecasts, renal flags and each unit's expected count."""
+    """Everyone in hospital by unit, with forecasts, findings and each unit's expected count."""
     query = CensusQuery(
         unit=unit or None, worklist=worklist, severity=severity, within_days=within_days.value,
         min_probability=min_probability, limit=limit, cursor=cursor,

@@ -7,12 +7,14 @@ import { sendFeedback } from "./hooks.js";
 import { passages } from "./markdown.js";
 
 const INDICATORS = { info: "Information", warning: "Warning", critical: "Critical" };
-const SAFETY_TOPICS = ["renal", "allergy", "unchecked"];
 const BACKGROUND = ["Kidney function", "Record", "Source"];
 
 export const isWarning = (card) => card.indicator !== "info";
+// A card that rests on rules alone, and on no model, is a finding or says what was not checked.
 export const isAboutSafety = (card) =>
-  isWarning(card) || SAFETY_TOPICS.includes(card.source.topic?.code);
+  passages(card.detail).some(
+    ({ heading, lines }) => heading === "Source" && lines[0].startsWith("Rules"),
+  );
 
 // Feedback goes first: if it fails, the card stays as it was and says so.
 export function cardView(hook, card, { onAccept, onOverride }) {

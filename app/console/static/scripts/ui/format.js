@@ -53,3 +53,7 @@ export function dayOfStay(admittedAt, now) {
   if (!admittedAt) return "No admission date";
   return `Day ${Math.floor(Math.max(new Date(now) - new Date(admittedAt), 0) / DAY) + 1}`;
 }
+
+const SEVERITIES = ["critical", "warning", "info"];
+export const worstFirst = (findings) =>
+  findings.toSorted((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));

@@ -14,7 +14,7 @@ import { totals, unitsPanel } from "./units.js";
 const PAGE = 500;
 const WORKLISTS = [
   ["", "Everyone"],
-  ["pharmacist", "Renal flag, or not checked"],
+  ["pharmacist", "Safety finding, or not checked"],
   ["discharge", "Likely to leave within 2 days"],
 ];
 

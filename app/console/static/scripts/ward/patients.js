@@ -2,11 +2,11 @@
 
 import { address } from "../addresses.js";
 import { h } from "../ui/dom.js";
-import { calendarDate, dayOfStay, number, sentence } from "../ui/format.js";
+import { calendarDate, dayOfStay, number, sentence, worstFirst } from "../ui/format.js";
 import { chance, groupedTable, panel, stamp, tag } from "../ui/parts.js";
 import { empty } from "../ui/states.js";
 
-const COLUMNS = ["Patient", "Stay", "Discharge within 2 days", "Expected", "Renal flags"];
+const COLUMNS = ["Patient", "Stay", "Discharge within 2 days", "Expected", "Safety findings"];
 const { compare } = new Intl.Collator("en", { numeric: true });
 const byId = (a, b) => compare(a.patient_id, b.patient_id);
 
@@ -20,8 +20,7 @@ export function patientsPanel(census, paging) {
   }));
   return panel(
     "Patients",
-    `Showing ${number(shown.length)} of ${number(census.matching)}. ` +
-      "A drug that was not recognised is listed only on the patient's own page.",
+    `Showing ${number(shown.length)} of ${number(census.matching)}.`,
     shown.length
       ? groupedTable(COLUMNS, groups, { class: "patients" })
       : empty("Nobody is on this list."),
@@ -36,7 +35,7 @@ function row(patient, now) {
     dayOfStay(admittedAt, now),
     within ? chance(within[2]) : h("small", {}, patient.unavailable),
     expected(patient),
-    renalFlags(patient.renal_flags, patient.renal_not_checked),
+    findings(patient),
   ];
 }
 
@@ -46,12 +45,13 @@ function expected({ discharge_order: order, within_days: within, expected_date: 
   return date ? calendarDate(date) : "After 10 days";
 }
 
-function renalFlags(flags, unchecked) {
+function findings({ flags, conflicts, not_checked: unchecked }) {
+  const found = worstFirst([...flags, ...conflicts]);
   const labels = new Map([
-    ...flags.map(({ severity, drug }) => [`${sentence(severity)}: ${drug}`, severity]),
+    ...found.map(({ severity, drug }) => [`${sentence(severity)}: ${drug}`, severity]),
     ...unchecked.map(({ drug }) => [`Not checked: ${drug}`, ""]),
   ]);
-  if (!labels.size) return h("small", {}, "No flag");
+  if (!labels.size) return h("small", {}, "No finding");
   return h(
     "span",
     { class: "flags" },

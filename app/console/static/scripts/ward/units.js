@@ -20,7 +20,7 @@ export function totals({ units, at, in_hospital: inHospital, not_forecast: notFo
       ["In hospital", number(inHospital), `in ${count(units.length, "unit")}, at ${clock(at)}`],
       expected(1),
       expected(2),
-      ["With a renal flag", number(sum((unit) => unit.with_renal_flags)), "on an active order"],
+      ["With a safety finding", number(sum((unit) => unit.with_findings)), "on an active order"],
     ),
   );
 }

@@ -1,0 +1,177 @@
+"""Gathering the facts for a hook call: the store, the prefetch over it, then the EHR's server."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from urllib.parse import quote
+
+from app.cds.basket import Basket, read_basket
+from app.cds.fetching import Fetch, Search
+from app.cds.outbound import Outbound
+from app.cds.overrides import Overrides
+from app.cds.prefetch import Prefetched, read_prefetch
+from app.cds.queries import PREFETCH_QUERIES, MissingPrefetch, PrefetchQuery
+from app.cds.requests import HookRequest
+from app.cds.results import query_of
+from app.fhir.decoding import encode
+from app.fhir.entries import Entry, shared_names
+from app.fhir.references import digest
+from app.fhir.resources import Resource
+from app.fhir.resources.administrative import Patient
+from app.site import Site
+from app.state.overlay import MOST_MERGES, owners_among
+from app.storage import identity
+from app.storage.cards import overridden_facts
+from app.storage.database import Database
+from app.storage.reads import Snapshot
+
+
+@dataclass
+class HookCall:
+    """A hook request, with all that was gathered to answer it."""
+
+    request: HookRequest
+    basket: Basket
+    prefetched: Prefetched
+    overrides: Overrides
+    owners: list[str]
+    """The names that the store knows the patient by."""
+    stored: set[str]
+    """The keys of the patient, and of those they were merged into, that have a stored record."""
+    merged: list[Resource | None]
+    """The stored Patient resources, when the store has merged this patient with another."""
+    unknown_medications: list[str]
+    """The keys of the Medications that drafts refer to, and that nobody has supplied."""
+    gaps: list[MissingPrefetch] = field(default_factory=list)
+
+    @property
+    def supplied(self) -> list[Entry]:
+        return self.prefetched.parsed.entries
+
+    def replacements(self, keys: set[str]) -> set[str]:
+        """The patients that those with these keys were merged into."""
+        return _replacements([*self.merged, *(entry.resource for entry in self.supplied)], keys)
+
+    @property
+    def is_stored(self) -> bool:
+        return identity.patient_key(self.request.patient_id) in self.stored
+
+
+def read_call(request: HookRequest, site: Site, database: Database) -> HookCall:
+    """It blocks, on parsing and on the database."""
+    basket, prefetched = read_basket(request, site), read_prefetch(request, site)
+    key, supplied = identity.patient_key(request.patient_id), prefetched.parsed.entries
+    wanted = {name for e in basket.entries if e.resource for name in shared_names(e.resource)}
+    wanted -= {entry.key for entry in (*basket.entries, *supplied)}
+    with database.connect() as connection:
+        snapshot, owners = Snapshot(connection), [key]
+        stored = {
+            each
+            for each in {key} | _replacements((e.resource for e in supplied), {key})
+            if snapshot.revision(identity.patient_id_of(each)) is not None
+        }
+        if key in stored and (supplied or request.fhir_server):
+            owners = snapshot.owners(request.patient_id)
+        patients = [owner for owner in owners if owner.startswith("Patient/")]
+        merged = [p.resource for p in snapshot.held(patients).values()] if patients[1:] else []
+        overridden = overridden_facts(connection, request.patient_id, request.context.user_id)
+        unknown = (
+            sorted(wanted - snapshot.held(wanted).keys()) if wanted and request.fhir_server else []
+        )
+    overrides = Overrides.of(overridden, time.time())
+    return HookCall(request, basket, prefetched, overrides, owners, stored, merged, unknown)
+
+
+async def complete(
+    call: HookCall, ehr: Outbound, seconds: float, is_fed: Callable[[str], bool]
+) -> None:
+    """Reads what is lacking from the EHR's server, if it is listed, and sets `call.gaps`.
+
+    `is_fed` says whether a live feed keeps a resource type current in the store.
+    """
+    if ehr.allows(call.request.fhir_server):
+        fetch = Fetch(ehr, call.request, call.prefetched.parsed, seconds)
+        call.gaps = await _fetch(call, fetch, is_fed)
+    else:
+        call.gaps = _without_a_server(call)
+    owners = {"", *owners_among(call.supplied, call.owners)}
+    for entry in call.supplied:
+        if (resource := entry.resource) and resource.owner not in owners:
+            kind = type(resource).__name__
+            if query := query_of(kind, encode(resource), call.prefetched.parsed):
+                call.gaps.append(
+                    MissingPrefetch(query, "one names another patient, and was left out")
+                )
+    call.gaps = list(dict.fromkeys(call.gaps))
+    _tell_namesakes_apart(call.supplied)
+
+
+def _tell_namesakes_apart(supplied: list[Entry]) -> None:
+    """Of two different facts with one id and no stamp to choose by, neither may hide the other."""
+    seen: dict[str, Entry] = {}
+    for number, entry in enumerate(supplied):
+        first, resource = seen.setdefault(entry.key, entry), entry.resource
+        is_fact = resource is not None and not resource.structural
+        if resource and is_fact and first.version == entry.version and first.resource != resource:
+            resource.id = f"{resource.id}-{digest(encode(resource))[:8]}"
+            supplied[number] = replace(entry, key=resource.key)
+
+
+def _incomplete(call: HookCall) -> list[MissingPrefetch]:
+    """For a stored patient, the first page of results will do: the store has the older ones."""
+    failed, partial = call.prefetched.failed, call.prefetched.partial
+    if call.is_stored:
+        partial = [gap for gap in partial if gap.query and gap.query.must_be_whole]
+    return failed + partial
+
+
+def _without_a_server(call: HookCall) -> list[MissingPrefetch]:
+    gaps = _incomplete(call)
+    if not call.stored:
+        absent = (query for query in call.prefetched.absent if query.essential)
+        gaps += [MissingPrefetch(query, "not supplied by the EHR") for query in absent]
+    with_facts = {
+        e.resource.owner for e in call.supplied if e.resource and not e.resource.structural
+    }
+    if call.replacements(set(call.owners)).difference(call.stored, call.owners, with_facts):
+        gaps.append(MissingPrefetch(None, "it was merged into another, which was not supplied"))
+    return gaps
+
+
+async def _fetch(
+    call: HookCall, fetch: Fetch, is_fed: Callable[[str], bool]
+) -> list[MissingPrefetch]:
+    request, incomplete = call.request, _incomplete(call)
+    patient, now = quote(request.patient_id, safe=""), request.at or time.time()
+
+    def searches(queries: list[PrefetchQuery], patient: str, is_stored: bool) -> Iterator[Search]:
+        for query in queries:
+            if not is_stored:
+                yield query, query.url(patient)
+            elif query.refreshed and not is_fed(query.resource_type):
+                yield from ((query, url) for url in query.refresh_urls(patient, now))
+
+    again = [(g.query, g.next_url or (g.query and g.query.url(patient)) or "") for g in incomplete]
+    gaps = [gap for gap, (_, url) in zip(incomplete, again, strict=True) if not url]
+    absent = searches(call.prefetched.absent, patient, call.is_stored)
+    gaps += await fetch.read([*(search for search in again if search[1]), *absent])
+    # A search by an id that was merged away finds nothing, which is not "no allergies".
+    followed = {identity.patient_key(request.patient_id)}
+    for _ in range(MOST_MERGES):
+        merged_into = call.replacements(followed) - followed
+        for key in sorted(merged_into)[:MOST_MERGES]:
+            survivor = quote(identity.patient_id_of(key), safe="")
+            gaps += await fetch.read(searches(list(PREFETCH_QUERIES), survivor, key in call.owners))
+        followed |= merged_into
+    await fetch.read_medications(call.unknown_medications)
+    return gaps
+
+
+def _replacements(resources: Iterable[Resource | None], keys: set[str]) -> set[str]:
+    merges = [
+        (patient.key, link.other.reference)[:: 1 if link.type == "replaced-by" else -1]
+        for patient in resources
+        if isinstance(patient, Patient)
+        for link in patient.link
+    ]
+    return {new for old, new in merges if old in keys and new.startswith("Patient/")}
