@@ -1,4 +1,4 @@
-"""Resources inside another. Only Medications are kept; a person or a place lends its name."""
+"""Resources inside another. Medications and results are kept; a person or place lends its name."""
 
 from app.fhir import references
 from app.fhir.decoding import NULL, decode, type_of
@@ -6,6 +6,7 @@ from app.fhir.elements import Identifier, NamedReference, Reference
 from app.fhir.resources import RESOURCE_TYPES, Resource
 from app.fhir.resources.administrative import Location, Patient
 from app.fhir.resources.medications import Medication
+from app.fhir.resources.observation import Observation, Panel
 
 
 def open_contained(resource: Resource, place: str) -> dict[str, Resource]:
@@ -19,7 +20,17 @@ def open_contained(resource: Resource, place: str) -> dict[str, Resource]:
             inner = decode(json, kind, inner_place)
             inner.contained = []
             local[f"#{inner.id}"] = inner
+        elif kind is Observation and isinstance(resource, Panel):
+            _adopt(resource, decode(json, Observation, inner_place))
     return local
+
+
+def _adopt(panel: Panel, result: Observation) -> None:
+    panel.subject = panel.subject or result.subject
+    # A report may also hold the results of a donor or a baby.
+    owners = {references.name_of(s, "Patient") for s in (panel.subject, result.subject) if s}
+    if sum(owner.startswith("Patient/") for owner in owners) <= 1 and not result.retracted:
+        panel.members.append(result)
 
 
 def name_of_contained(reference: Reference, inner: Resource | None) -> str:

@@ -8,6 +8,7 @@ from functools import cache
 from importlib.resources import files
 
 from app.csv_tables import CsvRow, did_you_mean, read_table
+from app.terminology.measurements import measurement_named, measurement_with, measurements
 from app.timeline.coding import Coding
 
 # In order of preference, for a concept that carries several standard codings.
@@ -44,6 +45,10 @@ class Coded:
     display: str
     concept: str
     standard: bool
+    measurement: str = ""
+    """The concept that a result with this code has for the safety checks."""
+    guessed: bool = False
+    """`measurement` rests on a name, or on a code under an unknown system."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +67,18 @@ def _concept_tables() -> _ConceptTables:
     return tables
 
 
+@cache
+def _concept_units() -> dict[str, str]:
+    return _concept_tables().units | {name: m.unit for name, m in measurements().items()}
+
+
 def concept_unit(concept: str) -> str:
-    return _concept_tables().units[concept]
+    return _concept_units()[concept]
+
+
+def read_by_models(concept: str) -> bool:
+    """Models learnt such a concept from the codes in `concepts/`, and must be shown no others."""
+    return concept in _concept_tables().units
 
 
 def _concept_of(code: str) -> str:
@@ -141,13 +156,18 @@ class Codes:
         codings = unmasked(codings)
         names = [name for name in (text, *(c.display for c in codings)) if name.strip()]
         # A name comes last: "Creatinine" is also the name of a coded test on urine.
-        if standards := self._by_code(codings) or self._standard(codings) or self._by_name(names):
+        given = self._standard(codings)
+        standards = self._by_code(codings) or given or self._by_name(names)
+        measured = measurement_with(standards)
+        guess = "" if measured or (standards and standards is not given) else _guess(codings, names)
+        found = measured or guess, bool(guess)
+        if standards:
             concept = next(filter(None, map(_concept_of, standards)), "")
-            return Coded(standards[0], names[0] if names else standards[0], concept, True)
+            return Coded(standards[0], names[0] if names else standards[0], concept, True, *found)
         if local := next((c for c in codings if c.code), None):
             system_name = re.split("[/:]", local.system.rstrip("/"))[-1] or "local"
-            return Coded(f"{system_name}:{local.code}", [*names, local.code][0], "", False)
-        return Coded(code_for_name(names[0]), names[0], "", False) if names else None
+            return Coded(f"{system_name}:{local.code}", [*names, local.code][0], "", False, *found)
+        return Coded(code_for_name(names[0]), names[0], "", False, *found) if names else None
 
     def _by_code(self, codings: tuple[Coding, ...]) -> list[str]:
         keys = ((system, c.code.strip()) for c in codings for system in (c.system.strip(), ""))
@@ -167,8 +187,16 @@ class Codes:
         return "icd9pcs" if prefix == "icd9" and _ICD_9_PROCEDURE.match(coding.code) else prefix
 
 
+def _guess(codings: tuple[Coding, ...], names: list[str]) -> str:
+    """The measurement that a coding is taken for, when neither the tables nor the site know it."""
+    as_loinc = [standard_code("loinc", coding.code) for coding in codings]
+    # An interface may send a test's short name as its code.
+    names = names or [coding.code for coding in codings]
+    return measurement_with(as_loinc) or measurement_named(names, as_loinc)
+
+
 def _map_target(row: CsvRow) -> str:
-    target, concepts = row["standard"], _concept_tables().units
+    target, concepts = row["standard"], _concept_units()
     prefix, _, code = target.partition(":")
     if LOINC_CODE.fullmatch(target):
         return standard_code("loinc", target)

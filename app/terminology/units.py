@@ -9,11 +9,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.resources import files
+from itertools import product
 
 from app.csv_tables import CsvRow, read_table
 
+NO_UNIT = "(none)"
+"""How the table spells a missing unit, for the measurements that are charted without one."""
 _LONGEST_UNIT = 100
-_DECORATION = re.compile(r"[\s\[\]{}()°]|^x(?=\s*10)")
+_DECORATION = re.compile(r"[\s\[\]{}()°]|^[x\N{MULTIPLICATION SIGN}*](?=\s*10)")
 
 
 @dataclass(frozen=True)
@@ -42,14 +45,25 @@ def _conversions() -> dict[tuple[str, str, str], _Conversion]:
         conversion = _Conversion(
             float(numerator), float(denominator or 1), float(row["offset"] or 0)
         )
-        for spelling in row["spellings"].split(";"):
-            table[row["concept"], row["unit"], _plain_spelling(spelling)] = conversion
+        for concept, spelling in product(row["concept"].split(";"), row["spellings"].split(";")):
+            table[concept.strip(), row["unit"], _plain_spelling(spelling)] = conversion
     return table
 
 
 @cache
 def _spellings() -> frozenset[str]:
     return frozenset(spelling for _, _, spelling in _conversions())
+
+
+def in_every_unit(value: float, concept: str, target: str) -> set[float]:
+    """What `value` comes to in the `target` unit, for each unit that it could have been in."""
+    return {conversion(value) for conversion in _conversions_to(concept, target)}
+
+
+@cache
+def _conversions_to(concept: str, target: str) -> set[_Conversion]:
+    wanted = {(concept, target), ("", target)}
+    return {conversion for key, conversion in _conversions().items() if key[:2] in wanted}
 
 
 class Units:

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from app.timeline.clock import ALWAYS, YEAR
-from app.timeline.events import Event, Kind
+from app.timeline.draws import RESULT_KINDS, Draw, trimmed, with_draw, with_result
+from app.timeline.events import Doubt, Event, Kind
 from app.timeline.stay import Stay
 
 ORDERS_KEPT_PER_DRUG = 8
 FINDINGS_KEPT = 2
-# Enough creatinines to see a rise over 48 hours when they are drawn every few hours.
-_LONGER_HISTORIES = {"creatinine": 16, "egfr": 4, "weight": 4}
 _TREATMENTS = {"dialysis", "continuous_dialysis"}
 _BEDSIDE_ACTIVITY = {Kind.MEDICATION_ORDER, Kind.ADMINISTRATION, Kind.ORDER, Kind.TRANSFER}
 
@@ -28,7 +27,12 @@ class Chart(msgspec.Struct, omit_defaults=True):
     """Active medication orders by drug code, oldest first."""
     allergies: dict[str, Event] = {}
     findings: dict[str, list[Event]] = {}
-    """The latest events of each concept, oldest first by clinical time."""
+    """The latest events of each concept, oldest first by clinical time.
+
+    Of results, these are the ones that may be the latest.
+    """
+    creatinines: list[Draw] = []
+    """Those of the week up to the latest, oldest first."""
     latest_known_at: float = ALWAYS
 
     @property
@@ -56,8 +60,9 @@ class Chart(msgspec.Struct, omit_defaults=True):
         )
 
     def apply(self, event: Event) -> None:
-        self.latest_known_at = max(self.latest_known_at, event.known_at)
-        if event.concept:
+        if event.kind is not Kind.READING:
+            self.latest_known_at = max(self.latest_known_at, event.known_at)
+        if _is_finding(event):
             self._note_finding(event)
         if (handler := _HANDLERS.get(event.kind)) is not None:
             handler(self, event)
@@ -70,10 +75,17 @@ class Chart(msgspec.Struct, omit_defaults=True):
         Safety checks read this: an allergy recorded "today" counts now, not from midnight.
         """
         chart = self.copy()
+        ahead: dict[str, list[Event]] = {}
         for event in pending:
             moves_the_stay = event.kind in _STAY_KINDS
-            if not event.scheduled and (event.vague or not moves_the_stay):
+            if event.kind in RESULT_KINDS and _is_finding(event):
+                ahead[event.concept] = trimmed([*ahead.get(event.concept, ()), event])
+            elif not event.scheduled and (event.vague or not moves_the_stay):
                 chart.apply(event)
+        # These replace nothing here, since whether one is dated ahead depends on when it is asked.
+        for concept, results in ahead.items():
+            kept = [*chart.findings.get(concept, ()), *results]
+            chart.findings[concept] = sorted(kept, key=_recency)
         chart.latest_known_at = self.latest_known_at
         return chart
 
@@ -81,13 +93,19 @@ class Chart(msgspec.Struct, omit_defaults=True):
         # Ordering a test is no finding, and must not push the test's results out.
         if event.kind is Kind.ORDER and event.concept not in _TREATMENTS:
             return
-        kept = sorted([*self.findings.get(event.concept, ()), event], key=_recency)
-        # Spoilt samples and vaguely dated results must not push out the last sure value either.
-        no_value = event.value is None
-        alike = [e for e in kept if e.vague == event.vague and (e.value is None) == no_value]
-        if len(alike) > _LONGER_HISTORIES.get(event.concept, FINDINGS_KEPT):
-            kept.remove(alike[0])
-        self.findings[event.concept] = kept
+        kept = self.findings.get(event.concept, [])
+        if event.kind in RESULT_KINDS:
+            others = [e for e in kept if e.kind not in RESULT_KINDS]
+            kept = others + with_result([e for e in kept if e.kind in RESULT_KINDS], event)
+            if event.concept == "creatinine":
+                self.creatinines = with_draw(self.creatinines, event)
+        else:
+            kept = sorted([*kept, event], key=_recency)
+            # What is vaguely dated must not push out the last sure finding.
+            alike = [e for e in kept if e.vague == event.vague and e.kind not in RESULT_KINDS]
+            if len(alike) > FINDINGS_KEPT:
+                kept.remove(alike[0])
+        self.findings[event.concept] = sorted(kept, key=_recency) if len(kept) > 1 else kept
 
     def _register(self, event: Event) -> None:
         self.sex, self.race, self.born_at = event.code, event.category, event.at
@@ -147,6 +165,10 @@ class Chart(msgspec.Struct, omit_defaults=True):
 
     def _die(self, event: Event) -> None:
         self.deceased = True
+
+
+def _is_finding(event: Event) -> bool:
+    return bool(event.concept) and not (event.doubt and event.doubt & Doubt.RESTATED)
 
 
 def _recency(event: Event) -> tuple[float, float]:

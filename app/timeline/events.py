@@ -1,7 +1,7 @@
 """One fact about a patient, with the time it became known."""
 
 from collections.abc import Iterable
-from enum import StrEnum
+from enum import IntFlag, StrEnum
 
 import msgspec
 
@@ -19,6 +19,7 @@ class Kind(StrEnum):
     ALLERGY = "allergy"  # code: an ingredient or class; category: an AllergyMatch
     CONDITION = "condition"  # category: "reason" for an encounter's reason
     RESULT = "result"  # category: "low" or "high" where the source flags it
+    READING = "reading"  # a result as the safety checks read it, where that differs; no model sees it
     PROCEDURE = "procedure"
     HOME_MEDICATION = "home_medication"
     MEDICATION_ORDER = "medication_order"
@@ -55,6 +56,22 @@ class AllergyMatch(StrEnum):
     UNMAPPED = "unmapped"
 
 
+class Doubt(IntFlag):
+    """Why a fact may raise a warning, but cannot be relied on to clear one."""
+
+    NONE = 0
+    MODIFIED = 1  # its resource bears a modifierExtension, which may change what it means
+    NO_NUMBER = 2
+    UNKNOWN_UNIT = 4
+    IMPOSSIBLE = 8
+    NO_UNIT = 16  # but only one unit makes its number possible
+    GUESSED = 32  # its test was told from a name
+    ROUGHLY_DATED = 64  # only to a day or more, or only by its time of issue
+    UNDATED = 128
+    MISDATED = 256  # its time of issue contradicts its clinical time
+    RESTATED = 512  # it is for models only; the safety checks have a reading in its place
+
+
 class Event(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     known_at: float
     kind: Kind
@@ -79,6 +96,7 @@ class Event(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc
     dosing: Dosing | None = None
     details: OrderDetails | None = None
     """Of a medication order or a home medicine."""
+    doubt: Doubt = Doubt.NONE
 
     @property
     def clinical_time(self) -> float:

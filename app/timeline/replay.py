@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Protocol
 
 from app.timeline.chart import Chart
-from app.timeline.events import Event
+from app.timeline.events import Event, Kind
 
 _known_at = attrgetter("known_at")
 
@@ -27,8 +27,9 @@ def count_known_before(events: Sequence[Event], time: float) -> int:
 def replay(events: Iterable[Event], chart: Chart, observers: Iterable[Observer] = ()) -> None:
     for time, group in groupby(events, key=_known_at):
         instant = list(group)
-        for observer in observers:
-            observer.observe(time, instant, chart)
+        if for_models := [event for event in instant if event.kind is not Kind.READING]:
+            for observer in observers:
+                observer.observe(time, for_models, chart)
         for event in instant:
             chart.apply(event)
 

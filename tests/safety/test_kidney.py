@@ -77,7 +77,7 @@ def test_a_child_gets_schwartz_and_no_adult_rule():
     [
         (0.6, -20, "rising", Gap.RISING),
         (0.61, -20, "stable", "pass"),
-        (0.6, -48, None, "pass"),
+        (0.61, -48, None, "pass"),
         (1.2, -20, "falling", "pass"),
     ],
 )

@@ -10,10 +10,10 @@ import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
 from app.timeline.details import OrderDetails
 from app.timeline.dosing import Dosing
-from app.timeline.events import Event, Kind
+from app.timeline.events import Doubt, Event, Kind
 
 _TYPES = {"known_at": pl.Float64, "at": pl.Float64, "value": pl.Float64}
-_TYPES |= {"vague": pl.Boolean, "scheduled": pl.Boolean}  # type: ignore[dict-item]
+_TYPES |= {"vague": pl.Boolean, "scheduled": pl.Boolean, "doubt": pl.Int64}  # type: ignore[dict-item]
 # MEDS gives `code` its own meaning, so the event's is stored under another name.
 _COLUMNS = {field: "item" if field == "code" else field for field in Event.__struct_fields__}
 _MEDS_TYPES = {
@@ -34,6 +34,7 @@ def write_shard(path: Path, timelines: Sequence[tuple[int, Sequence[Event]]]) ->
     columns["kind"] = [event.kind.value for event in events]
     for name in _DECODE:
         columns[name] = [value and msgspec.json.encode(value).decode() for value in columns[name]]
+    columns["doubt"] = [int(event.doubt) for event in events]
     subjects = [subject for subject, timeline in timelines for _ in timeline]
     known_at = pl.when(pl.col("known_at").is_finite()).then(pl.col("known_at"))
     code = pl.concat_str("kind", "item", separator="//").replace("death//death", "MEDS_DEATH")
@@ -72,6 +73,7 @@ def read_shard(path: Path) -> dict[int, list[Event]]:
     columns["kind"] = list(map({kind.value: kind for kind in Kind}.__getitem__, columns["kind"]))
     for name, decode in _DECODE.items():
         columns[name] = [json and decode(json) for json in columns[name]]
+    columns["doubt"] = list(map(Doubt, columns["doubt"]))
     timelines: dict[int, list[Event]] = {}
     for subject, event in zip(frame["subject_id"], map(Event, *columns.values()), strict=True):
         timelines.setdefault(subject, []).append(event)

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from app.fhir.readers import clinical, encounter, medications, notes, observation, orders, patient
 from app.fhir.record import Record
 from app.fhir.resources import Resource
-from app.timeline.events import Event, in_known_order
+from app.timeline.events import Doubt, Event, in_known_order
 
 _READERS: dict[str, Callable[[Any, Record], Iterator[Event]]] = {
     "AllergyIntolerance": clinical.read_allergy,
     "Condition": clinical.read_condition,
+    "DiagnosticReport": observation.read_report,
     "DocumentReference": notes.read_note,
     "Encounter": encounter.read_encounter,
     "MedicationAdministration": medications.read_administration,
@@ -31,5 +34,11 @@ def read_events(record: Record, only: Iterable[Resource] | None = None) -> list[
     events: list[Event] = []
     for resource in record.resources.values() if only is None else only:
         if (reader := _READERS.get(type(resource).__name__)) and not resource.retracted:
-            events += reader(resource, record)
+            found = reader(resource, record)
+            events += map(_modified, found) if resource.modifier_extension else found
     return in_known_order(events)
+
+
+def _modified(event: Event) -> Event:
+    """What an unknown modifierExtension means: the fact may raise a warning, but clears none."""
+    return replace(event, doubt=event.doubt | Doubt.MODIFIED)

@@ -1,57 +1,103 @@
-"""Observation to results."""
+"""Observation and DiagnosticReport to results."""
 
-import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from app.fhir.elements import Period, Quantity, codes_in
-from app.fhir.record import Record
-from app.fhir.resources.observation import NUMBER_IN_TEXT, Measurement, Observation
-from app.terminology.codes import concept_unit
+from app.fhir.readers.readings import Value, dating_of, quantity_of, readings_of, values_of
+from app.fhir.record import Known, Record
+from app.fhir.resources.observation import Measurement, Observation, Panel
+from app.terminology.codes import Coded, concept_unit, read_by_models
 from app.timeline.clock import HOUR
-from app.timeline.events import Event, Kind
+from app.timeline.events import Doubt, Event, Kind
 
 _FLAGS = dict.fromkeys(("L", "LL", "LU", "<"), "low")
 _FLAGS |= dict.fromkeys(("H", "HH", "HU", ">"), "high")
 _FLAGS |= dict.fromkeys(("A", "AA", "POS", "DET"), "abnormal")
-_COMPARATORS = {"≤": "<=", "≥": ">="}
-_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
-_LARGEST_VALUE = 1e12
 _SUMMED_CONCEPTS = frozenset({"oral_intake", "tube_intake", "apnea_bradycardia"})
 # A slow feed by pump has a period too.
 _SHORTEST_TOTAL_HOURS = 2
+_ROUNDING = 1e-9
 TOTAL_SUFFIX = "h total"
 
 
 def read_observation(observation: Observation, record: Record) -> Iterator[Event]:
-    period = observation.effective_period
-    effective = observation.effective_date_time or observation.effective_instant
-    if effective is None and period is not None:
-        effective = period.end or period.start
+    """Each measurement as models know it and, where that differs, as the safety checks read it."""
+    effective = observation.effective
     at = record.earliest(effective)
     known = record.known(observation, observation.issued or effective)
     for measurement in observation.measurements():
         if (coded := record.coded(measurement.code)) is None:
             continue
-        quantity = quantity_of(measurement)
-        answer, flag = "" if quantity else _answer(measurement), _flag(measurement, quantity)
-        # A flag alone must not hide a concept's last value, and a panel's only sums up its parts.
-        flag_suffices = flag and not coded.concept and not observation.component
-        if not (quantity or answer or flag_suffices):
+        result = _result(measurement, observation, coded, at, known, record)
+        if not coded.measurement:
+            yield from [result] if result else ()
             continue
-        value, unit = (quantity.value, quantity.code or quantity.unit) if quantity else (None, "")
-        if coded.concept and quantity and value is not None:
-            target = concept_unit(coded.concept)
-            spellings = (quantity.code, quantity.unit)
-            value = record.site.units.convert(value, spellings, coded.concept, target)
-            unit = unit if value is None else target
-        total = _total_over(period, record) if coded.concept in _SUMMED_CONCEPTS else ""
-        yield Event(
-            known.at if at is None else max(known.at, at),
-            Kind.RESULT, coded.code, observation.key, coded.display, at,
-            category=answer or total or flag, concept=coded.concept,
-            value=value, unit=unit, comparator=quantity.comparator if quantity else "",
-            vague=known.vague,
-        )  # fmt: skip
+        values = values_of(measurement, observation, coded, record.site.units)
+        dating = dating_of(observation, observation, record)
+        if result and len(values) == 1 and _says(result, values[0], coded) and dating.is_plain:
+            # One event serves both, as it does for nearly every result.
+            yield replace(result, concept=coded.measurement, doubt=values[0].doubt | dating.doubt)
+            continue
+        if result and result.concept and result.value is not None:
+            yield replace(result, doubt=Doubt.RESTATED)
+        elif result:
+            yield replace(result, concept="")
+        yield from readings_of(values, dating, coded, observation.key)
+    yield from read_report(observation, record)
+
+
+def read_report(panel: Panel, record: Record) -> Iterator[Event]:
+    for member in panel.members:
+        dating = dating_of(member, panel, record)
+        for measurement in member.measurements():
+            if (coded := record.coded(measurement.code)) and coded.measurement:
+                values = values_of(measurement, member, coded, record.site.units)
+                yield from readings_of(values, dating, coded, panel.key)
+
+
+def _says(result: Event, value: Value, coded: Coded) -> bool:
+    """Whether the result holds this value, and can bear its concept without a model noticing."""
+    if not result.concept and read_by_models(coded.measurement):
+        return False
+    same_concept = result.concept in ("", coded.measurement)
+    if result.value is None or value.number is None:
+        return same_concept and result.value is value.number
+    # Converting a unit rounds the value.
+    same_number = abs(result.value - value.number) <= _ROUNDING
+    return same_concept and same_number and result.comparator == value.comparator
+
+
+def _result(
+    measurement: Observation | Measurement,
+    observation: Observation,
+    coded: Coded,
+    at: float | None,
+    known: Known,
+    record: Record,
+) -> Event | None:
+    quantity = quantity_of(measurement)
+    answer, flag = "" if quantity else _answer(measurement), _flag(measurement, quantity)
+    # A flag alone must not hide a concept's last value, and a panel's only sums up its parts.
+    flag_suffices = flag and not coded.concept and not observation.component
+    if not (quantity or answer or flag_suffices):
+        return None
+    value, unit = (quantity.value, quantity.code or quantity.unit) if quantity else (None, "")
+    if coded.concept and quantity and value is not None:
+        target = concept_unit(coded.concept)
+        spellings = (quantity.code, quantity.unit)
+        value = record.site.units.convert(value, spellings, coded.concept, target)
+        unit = unit if value is None else target
+    summed = coded.concept in _SUMMED_CONCEPTS
+    total = _total_over(observation.effective_period, record) if summed else ""
+    return Event(
+        known.at if at is None else max(known.at, at),
+        Kind.RESULT, coded.code, observation.key, coded.display, at,
+        category=answer or total or flag, concept=coded.concept,
+        value=value, unit=unit, comparator=quantity.comparator if quantity else "",
+        vague=known.vague,
+    )  # fmt: skip
 
 
 def _total_over(period: Period | None, record: Record) -> str:
@@ -60,29 +106,6 @@ def _total_over(period: Period | None, record: Record) -> str:
         return ""
     hours = (record.dated(period.end).at - period.start.earliest(record.site.zone)) / HOUR
     return f"{round(hours)}{TOTAL_SUFFIX}" if hours >= _SHORTEST_TOTAL_HOURS else ""
-
-
-def quantity_of(measurement: Observation | Measurement) -> Quantity | None:
-    quantity = measurement.value_quantity
-    if measurement.value_integer is not None and abs(measurement.value_integer) < _LARGEST_VALUE:
-        quantity = Quantity(value=float(measurement.value_integer))
-    elif measurement.value_string and not (quantity and quantity.value is not None):
-        quantity = _quantity_in(measurement.value_string)
-    if quantity is None or quantity.value is None or abs(quantity.value) >= _LARGEST_VALUE:
-        return None
-    return quantity
-
-
-def _quantity_in(text: str) -> Quantity | None:
-    match = NUMBER_IN_TEXT.fullmatch(text)
-    if match is None or _THOUSANDS_OR_DECIMALS.fullmatch(match["number"]):
-        return None
-    comparator = match["comparator"] or ""
-    return Quantity(
-        value=float(match["number"].replace(",", ".")),
-        comparator=_COMPARATORS.get(comparator, comparator),  # type: ignore[arg-type]
-        unit=match["unit"] or "",
-    )
 
 
 def _answer(measurement: Observation | Measurement) -> str:

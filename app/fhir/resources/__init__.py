@@ -18,7 +18,7 @@ from app.fhir.resources.medications import (
     MedicationStatement,
 )
 from app.fhir.resources.notes import DocumentReference
-from app.fhir.resources.observation import Observation
+from app.fhir.resources.observation import DiagnosticReport, Observation
 
 __all__ = ["RESOURCE_TYPES", "Fact", "Resource"]
 
@@ -27,6 +27,7 @@ RESOURCE_TYPES: dict[str, type[Resource]] = {
     for resource_type in (
         AllergyIntolerance,
         Condition,
+        DiagnosticReport,
         DocumentReference,
         Encounter,
         Location,

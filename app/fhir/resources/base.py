@@ -16,6 +16,10 @@ Link = tuple[Reference | None, str]
 """A reference, and the resource type that it is expected to name."""
 
 
+Modifiers = list[Element] | Element
+"""Wardcast understands no modifierExtension, so it keeps only the fact that there was one."""
+
+
 class Resource(Element, tag=True, tag_field="resourceType"):
     shared: ClassVar[bool] = False
     """It belongs to no patient, and may be used by many."""
@@ -27,6 +31,7 @@ class Resource(Element, tag=True, tag_field="resourceType"):
     id: Id | None = None
     meta: Meta | None = None
     contained: list[msgspec.Raw] = []
+    modifier_extension: Modifiers = []
 
     @property
     def key(self) -> str:

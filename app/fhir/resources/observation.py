@@ -1,10 +1,13 @@
 """Results and vital signs."""
 
 import re
-from typing import Literal
+from typing import Annotated, Literal
 
-from app.fhir.elements import Concept, Concepts, Element, Period, Quantity, Range
-from app.fhir.resources.base import Fact
+import msgspec
+
+from app.fhir.elements import Concept, Concepts, Element, Period, Range
+from app.fhir.resources.base import Fact, Modifiers
+from app.fhir.result_text import range_in
 from app.fhir.times import FhirTime
 from app.site import Site
 
@@ -14,6 +17,7 @@ NUMBER_IN_TEXT = re.compile(
     # A date or a blood pressure is not a number with the unit "/12".
     r"(?:\s?(?P<unit>(?:(?<=\s)10[*^]\d|(?!/\d)[^\s\d.,:@-])[^\s@]{0,19}(?: m[2²])?))?"
 )
+_NUMERIC_STRING = r"^[ <>=≤≥]{0,4}[-+]?[0-9.,]{1,20} ?[HL*]{0,2}\Z"
 _LONGEST_BARE_UNIT = 4
 _QUALITATIVE = frozenset(
     {"positive", "negative", "pos", "neg", "detected", "not detected", "reactive", "nonreactive"}
@@ -21,36 +25,76 @@ _QUALITATIVE = frozenset(
 )
 
 
+class ResultQuantity(Element):
+    """A Quantity as laboratories send it, perhaps with its number in a string."""
+
+    value: float | Annotated[str, msgspec.Meta(pattern=_NUMERIC_STRING)] | None = None
+    comparator: Literal["", "=", "<", "<=", ">=", ">"] = ""
+    unit: str = ""
+    code: str = ""
+
+
 class Measurement(Element):
+    modifier_extension: Modifiers = []
     code: Concept | None = None
-    value_quantity: Quantity | None = None
+    value_quantity: ResultQuantity | None = None
     value_integer: int | None = None
     value_boolean: bool | None = None
     value_string: str = ""
     value_codeable_concept: Concept | None = None
+    value_range: Range | None = None
     interpretation: Concepts | None = None
     reference_range: list[Range] = []
 
 
-class Observation(Fact):
+class Panel(Fact):
+    """A resource that may contain results."""
+
     may_use_shared = False
 
-    status: Literal[
-        "", "registered", "preliminary", "final", "amended", "corrected", "cancelled",
-        "entered-in-error", "unknown",
-    ] = ""  # fmt: skip
     effective_date_time: FhirTime | None = None
     effective_instant: FhirTime | None = None
     effective_period: Period | None = None
     issued: FhirTime | None = None
+    members: list["Observation"] = []
+    """The Observations that it contained."""
+
+    @property
+    def effective(self) -> FhirTime | None:
+        period = self.effective_period
+        exact = self.effective_date_time or self.effective_instant
+        return exact or (period.end or period.start if period else None)
+
+    def drop_free_text(self, site: Site) -> None:
+        super().drop_free_text(site)
+        for member in self.members:
+            member.id = member.meta = member.subject = member.encounter = None
+            member.contained, member.members = [], []
+            member.drop_free_text(site)
+
+
+class DiagnosticReport(Panel):
+    """Only the results inside it are read. Those that it refers to arrive by themselves."""
+
+    @property
+    def owner(self) -> str:
+        return super().owner if self.members else ""
+
+
+class Observation(Panel):
+    status: Literal[
+        "", "registered", "preliminary", "final", "amended", "corrected", "cancelled",
+        "entered-in-error", "unknown",
+    ] = ""  # fmt: skip
     component: list[Measurement] = []
     # The fields of a Measurement again: a struct can have only one base with fields.
     code: Concept | None = None
-    value_quantity: Quantity | None = None
+    value_quantity: ResultQuantity | None = None
     value_integer: int | None = None
     value_boolean: bool | None = None
     value_string: str = ""
     value_codeable_concept: Concept | None = None
+    value_range: Range | None = None
     interpretation: Concepts | None = None
     reference_range: list[Range] = []
 
@@ -63,11 +107,24 @@ class Observation(Fact):
     def drop_free_text(self, site: Site) -> None:
         super().drop_free_text(site)
         for measurement in self.measurements():
+            answer = measurement.value_codeable_concept
+            if measurement.value_string or answer:
+                measurement.value_range = measurement.value_range or _range_in(measurement, site)
             if text := " ".join(measurement.value_string.split()):
                 is_result = _is_number(text, site) or text.lower() in _QUALITATIVE
                 measurement.value_string = text if is_result else ""
-            if (answer := measurement.value_codeable_concept) is not None:
+            if answer is not None:
                 answer.text = answer.text if answer.text.lower() in _QUALITATIVE else ""
+
+
+def _range_in(measurement: Observation | Measurement, site: Site) -> Range | None:
+    """The numbers in its words, for a test that a rule reads: another's could be a phone number."""
+    code, answer = measurement.code, measurement.value_codeable_concept
+    coded = site.codes.resolve(code.coding, code.text) if code else None
+    if coded is None or not coded.measurement:
+        return None
+    texts = [measurement.value_string, *(answer.names if answer else ())]
+    return next(filter(None, (range_in(text, site.units) for text in texts)), None)
 
 
 def _is_number(text: str, site: Site) -> bool:
