@@ -1,20 +1,22 @@
 """A patient's kidney function, and the reasons to doubt it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from app.safety import clearance
 from app.safety.gaps import Gap
-from app.safety.results import possibly_latest
+from app.safety.results import LatestResults, cause_of_doubt, latest_results
+from app.terminology.measurements import measurements
 from app.timeline.chart import Chart
-from app.timeline.clock import DAY, HOUR, UNDATED, YEAR
-from app.timeline.events import Event, Kind
+from app.timeline.clock import ALWAYS, DAY, HOUR, YEAR
+from app.timeline.draws import HISTORY, latest_draw
+from app.timeline.events import Doubt, Event, Kind
 
 ADULT = 18
 STALE_AFTER = 7 * DAY
-ACUTE_CHANGE_MG_DL = 0.3
+# KDIGO's acute injury: this rise within 48 hours, or this multiple of the past week's lowest.
+ACUTE_CHANGE_MG_DL, ACUTE_MULTIPLE = 0.3, 1.5
 ACUTE_WITHIN = 48 * HOUR
 _DIALYSIS_COUNTS_FOR = (
     ("dialysis", 7 * DAY),
@@ -25,8 +27,9 @@ _DIALYSATE = "balanced electrolyte solution|dialysis"
 # A laboratory may stamp an eGFR a little after the creatinine it came from.
 _SAME_SAMPLE = HOUR
 # Outside these, a value is a slip of entry or of unit.
-_PLAUSIBLE = {"creatinine": (0.05, 40), "egfr": (0.5, 400), "weight": (20, 500)}
+_WEIGHTS = (20, 500)
 _ADULT_HEIGHTS, _CHILD_HEIGHTS = (120, 250), (50, 220)
+_GARBLED = Doubt.MODIFIED | Doubt.IMPOSSIBLE | Doubt.UNKNOWN_UNIT
 _INVERSE = {"<": ">", ">": "<", "": ""}
 
 Trend = Literal["rising", "falling", "stable"]
@@ -66,6 +69,10 @@ class Kidney:
     measured_at: float | None = None
     trend: Trend | None = None
     """Of creatinine, over the 48 hours before the latest one."""
+    acute_injury: bool = False
+    """By KDIGO's creatinine criteria, on a result of the past week. It is also a doubt."""
+    weight_in_doubt: bool = False
+    height_in_doubt: bool = False
     doubts: list[Gap] = field(default_factory=list)
     """With any of these, the estimates can raise a flag but never give a pass."""
 
@@ -90,7 +97,10 @@ class Kidney:
             name, value = measure.value, value * 1.73 / clearance.body_surface(self.weight, height)
         # With no sex on record this is a man's clearance, the highest that it could be.
         bound = _INVERSE[result.comparator[:1]] or ("<" if Gap.NO_SEX in self.doubts else "")
-        return KidneyEstimate(name, round(value, 1), bound)
+        unsure = self.weight_in_doubt or (
+            self.height_in_doubt and measure is not KidneyMeasure.CRCL_ACTUAL_WEIGHT
+        )
+        return KidneyEstimate(name, round(value, 1), bound, (Gap.UNUSABLE_SIZE,) if unsure else ())
 
 
 def whole_years(chart: Chart, time: float) -> int | None:
@@ -101,7 +111,7 @@ def whole_years(chart: Chart, time: float) -> int | None:
 
 def egfr_of(result: Event, age: int | None, sex: str) -> KidneyEstimate | None:
     """An adult's eGFR from one creatinine or reported eGFR."""
-    if result.value is None or not _is_plausible(result):
+    if result.value is None or not measurements()[result.concept].is_plausible(result.value):
         return None
     if result.concept == "egfr":
         return KidneyEstimate("eGFR", round(result.value, 1), result.comparator[:1])
@@ -112,50 +122,51 @@ def egfr_of(result: Event, age: int | None, sex: str) -> KidneyEstimate | None:
 
 
 def kidney_of(chart: Chart, time: float) -> Kidney:
-    age, findings = whole_years(chart, time), chart.findings
+    age = whole_years(chart, time)
     is_child = age is not None and age < ADULT
     continuous = _on_continuous_dialysis(chart, time)
-    heights, height_lasts = (_CHILD_HEIGHTS, YEAR / 2) if is_child else (_ADULT_HEIGHTS, 20 * YEAR)
+    possible, height_lasts = (_CHILD_HEIGHTS, YEAR / 2) if is_child else (_ADULT_HEIGHTS, 20 * YEAR)
+    weights = latest_results(chart, "weight", time, YEAR)
+    heights = latest_results(chart, "height", time, height_lasts)
+    height = _lowest(heights, possible)
     kidney = Kidney(
         age,
         female=chart.sex == "female",
-        weight=_latest_value(findings.get("weight", ()), _PLAUSIBLE["weight"], time - YEAR),
-        height=_latest_value(findings.get("height", ()), heights, time - height_lasts),
+        weight=_lowest(weights, _WEIGHTS),
+        height=height,
         dialysis=continuous or _on_dialysis(chart, time),
         continuous_dialysis=continuous,
+        weight_in_doubt=bool(weights.doubt),
+        height_in_doubt=height is None and bool(heights.candidates),
     )
-    creatinines, reported = findings.get("creatinine", ()), findings.get("egfr", ())
-    _estimate(kidney, chart.sex, creatinines, reported)
-    kidney.doubts = _doubts(kidney, chart, time)
+    creatinines, reported = (latest_results(chart, test, time) for test in ("creatinine", "egfr"))
+    # A later eGFR takes over, but a rise just before it is still a reason to doubt it.
+    _find_change(kidney, chart, creatinines.since(reported.confirmed_at - ACUTE_WITHIN))
+    creatinines, reported = (
+        creatinines.since(reported.confirmed_at - _SAME_SAMPLE),
+        reported.since(creatinines.confirmed_at - _SAME_SAMPLE),
+    )
+    basis = _estimate(kidney, chart.sex, creatinines, reported)
+    kidney.doubts = _doubts(kidney, chart.sex, basis, creatinines, reported)
     return kidney
 
 
 def _estimate(
-    kidney: Kidney, sex: str, creatinines: Sequence[Event], reported: Sequence[Event]
-) -> None:
-    creatinines = list(filter(_is_plausible, creatinines))
-    result = max(possibly_latest(creatinines), key=lambda r: r.value or 0, default=None)
-    # Laboratories report one sample by several equations.
-    reported = list(filter(_is_plausible, reported))
-    report = min(possibly_latest(reported), key=lambda r: r.value or 0) if reported else None
-    if result is not None:
-        kidney.trend = _trend(creatinines, result)
-    if result and report and result.clinical_time + _SAME_SAMPLE < report.clinical_time < UNDATED:
-        # The later eGFR takes over, but a rise just before it is still a reason to doubt it.
-        if report.clinical_time - result.clinical_time > ACUTE_WITHIN:
-            kidney.trend = None
-        result = None
-    if result is not None:
-        kidney.creatinine, kidney.measured_at = result, result.clinical_time
+    kidney: Kidney, sex: str, creatinines: LatestResults, reported: LatestResults
+) -> Event | None:
+    """Sets the lowest eGFR that may be the latest, and returns the result that it rests on."""
+    basis = kidney.creatinine = max(creatinines.usable, key=_value, default=None)
+    if basis is not None:
         kidney.egfr = (
-            _childs_egfr(kidney, result) if kidney.is_child else egfr_of(result, kidney.age, sex)
+            _childs_egfr(kidney, basis) if kidney.is_child else egfr_of(basis, kidney.age, sex)
         )
-    if report is None or (result and report.clinical_time < result.clinical_time - _SAME_SAMPLE):
-        return
-    # Of two estimates from one sample the lower counts, but a bound never displaces a value.
-    stated, own = egfr_of(report, kidney.age, sex), kidney.egfr
-    if stated and (own is None or (not stated.bound and (own.bound or stated.value < own.value))):
-        kidney.egfr, kidney.measured_at = stated, report.clinical_time
+    # Laboratories report one sample by several equations.
+    if (report := min(reported.usable, key=_value, default=None)) is not None:
+        stated, own = egfr_of(report, kidney.age, sex), kidney.egfr
+        if stated and (own is None or (stated.bound != ">" and stated.value < own.value)):
+            kidney.egfr, basis = stated, report
+    kidney.measured_at = basis.clinical_time if basis else None
+    return basis
 
 
 def _childs_egfr(kidney: Kidney, result: Event) -> KidneyEstimate | None:
@@ -165,32 +176,27 @@ def _childs_egfr(kidney: Kidney, result: Event) -> KidneyEstimate | None:
     return KidneyEstimate("eGFR", round(egfr, 1), _INVERSE[result.comparator[:1]])
 
 
-def _is_plausible(result: Event) -> bool:
-    low, high = _PLAUSIBLE[result.concept]
-    return result.value is not None and low <= result.value <= high
+def _value(result: Event) -> float:
+    return result.value or 0.0
 
 
-def _latest_value(
-    results: Sequence[Event], plausible: tuple[float, float], since: float
-) -> float | None:
-    undated = None
-    for result in reversed(results):
-        if result.value and plausible[0] <= result.value <= plausible[1]:
-            if result.clinical_time == UNDATED:
-                undated = result.value
-            elif result.clinical_time >= since:
-                return result.value
-    return undated
+def _lowest(results: LatestResults, possible: tuple[float, float]) -> float | None:
+    values = map(_value, results.usable)
+    return min((value for value in values if possible[0] <= value <= possible[1]), default=None)
 
 
-def _trend(creatinines: Sequence[Event], latest: Event) -> Trend | None:
-    now = latest.clinical_time
-    earlier = [r.value or 0 for r in creatinines if now - ACUTE_WITHIN <= r.clinical_time < now]
-    if not earlier or latest.value is None:
-        return None
-    if round(latest.value - min(earlier), 6) >= ACUTE_CHANGE_MG_DL:
-        return "rising"
-    return "falling" if round(max(earlier) - latest.value, 6) >= ACUTE_CHANGE_MG_DL else "stable"
+def _find_change(kidney: Kidney, chart: Chart, creatinines: LatestResults) -> None:
+    if (latest := max(creatinines.usable, key=_value, default=None)) is None:
+        return
+    value, drawn = _value(latest), min(latest_draw(latest), creatinines.time)
+    week = [(at, earlier) for at, earlier in chart.creatinines if drawn - HISTORY <= at < drawn]
+    if recent := [earlier for at, earlier in week if at >= drawn - ACUTE_WITHIN]:
+        rise, fall = round(value - min(recent), 6), round(max(recent) - value, 6)
+        kidney.trend = "falling" if fall >= ACUTE_CHANGE_MG_DL else "stable"
+        kidney.trend = "rising" if rise >= ACUTE_CHANGE_MG_DL else kidney.trend
+    multiplied = any(round(earlier * ACUTE_MULTIPLE, 6) <= value for _, earlier in week)
+    is_current = creatinines.time - drawn <= STALE_AFTER
+    kidney.acute_injury = is_current and (multiplied or kidney.trend == "rising")
 
 
 def _on_dialysis(chart: Chart, time: float) -> bool:
@@ -213,22 +219,31 @@ def _on_continuous_dialysis(chart: Chart, time: float) -> bool:
     return time - last.clinical_time <= DAY
 
 
-def _doubts(kidney: Kidney, chart: Chart, time: float) -> list[Gap]:
+def _doubts(
+    kidney: Kidney,
+    sex: str,
+    basis: Event | None,
+    creatinines: LatestResults,
+    reported: LatestResults,
+) -> list[Gap]:
     doubts = [Gap.DIALYSIS] if kidney.dialysis else []
-    findings, measured_at = chart.findings, kidney.measured_at
-    latest = [findings[concept][-1] for concept in ("creatinine", "egfr") if concept in findings]
-    if measured_at is None:
-        return [*doubts, Gap.UNUSABLE_RESULT if latest else Gap.NO_RESULT]
-    if kidney.trend == "rising":
-        doubts.append(Gap.RISING)
-    if measured_at == UNDATED:
-        doubts.append(Gap.UNDATED)
-    elif time - measured_at > STALE_AFTER:
-        doubts.append(Gap.STALE)
-    if any(r.clinical_time > measured_at + _SAME_SAMPLE and not _is_plausible(r) for r in latest):
+    if basis is None:
+        on_record = creatinines.candidates or reported.candidates
+        return [*doubts, Gap.UNUSABLE_RESULT if on_record else Gap.NO_RESULT]
+    if kidney.acute_injury:
+        doubts.append(Gap.RISING if kidney.trend == "rising" else Gap.ACUTE_INJURY)
+    confirmed_at = max(creatinines.confirmed_at, reported.confirmed_at)
+    # An eGFR in words, or with no unit, adds nothing to the creatinine that it came with.
+    beside = creatinines.confirmed_at + _SAME_SAMPLE
+    reports = (r for r in reported.candidates if latest_draw(r) > beside or r.doubt & _GARBLED)
+    if creatinines.doubt or any(map(cause_of_doubt, reports)):
         doubts.append(Gap.UNUSABLE_RESULT)
+    elif not creatinines.is_sure(basis) and latest_draw(basis) > confirmed_at + _SAME_SAMPLE:
+        doubts.append(Gap.UNMAPPED_RESULT if basis.doubt & Doubt.GUESSED else Gap.UNDATED)
+    if ALWAYS < confirmed_at < creatinines.time - STALE_AFTER:
+        doubts.append(Gap.STALE)
     if kidney.age is None:
         doubts.append(Gap.NO_AGE)
-    if not chart.sex and kidney.creatinine is not None:
+    if not sex and kidney.creatinine is not None:
         doubts.append(Gap.NO_SEX)
     return doubts

@@ -1,24 +1,98 @@
-"""Picking the results that count from a chart's findings."""
+"""The results that a rule must judge, and the reason, if any, not to trust their silence."""
 
-from collections.abc import Sequence
+import math
+from dataclasses import dataclass
 
-from app.timeline.clock import UNDATED
-from app.timeline.events import Event
+from app.safety.tables import Comparison
+from app.terminology.codes import concept_unit
+from app.terminology.measurements import measurements
+from app.timeline.chart import Chart
+from app.timeline.clock import ALWAYS, MINUTE
+from app.timeline.draws import RESULT_KINDS, has_value, is_sure, latest_draw, possibly_latest
+from app.timeline.events import Doubt, Event
+
+_CLOCK_SKEW = 5 * MINUTE
+# With a guessed test or a loose date the value is judged all the same, so nothing needs saying.
+_CAUSES = {
+    Doubt.MODIFIED: "bears a modifier extension that is not understood",
+    Doubt.IMPOSSIBLE: "has an impossible value",
+    Doubt.UNKNOWN_UNIT: "has a unit that is missing or not known",
+    Doubt.NO_UNIT: "has no unit",
+}
 
 
-def possibly_latest(results: Sequence[Event]) -> list[Event]:
-    """The latest result, then those of the same time or dated too vaguely to have come before it.
+@dataclass(frozen=True, slots=True)
+class LatestResults:
+    """Every result of one test that may be the latest. A rule goes by the worst of them."""
 
-    A check takes the worst of them, so that none hides another.
-    """
-    dated = (r for r in reversed(results) if r.at is not None or r.known_at != UNDATED)
-    if (latest := next(dated, None)) is None:
-        return list(results)
-    since, others = latest.clinical_time, [r for r in results if r is not latest]
-    if latest.vague:
-        return [latest, *(r for r in others if r.known_at >= since)]
-    return [latest, *(r for r in others if r.clinical_time == since or _may_follow(r, since))]
+    concept: str
+    time: float
+    candidates: list[Event]
+    """With those that have no usable value."""
+
+    @property
+    def usable(self) -> list[Event]:
+        """Their values are in the concept's unit. Each may raise a warning."""
+        return list(filter(has_value, self.candidates))
+
+    @property
+    def doubt(self) -> str:
+        """A sentence, when the latest result may say something other than the usable ones do."""
+        cause = next(filter(None, map(cause_of_doubt, reversed(self.candidates))), "")
+        return cause and f"The latest {self.name} result {cause}."
+
+    @property
+    def confirmed_at(self) -> float:
+        """When the latest result that is beyond doubt was drawn; `ALWAYS` if there is none."""
+        return max((r.clinical_time for r in self.candidates if self.is_sure(r)), default=ALWAYS)
+
+    @property
+    def name(self) -> str:
+        known = measurements().get(self.concept)
+        return known.name if known else self.concept.replace("_", " ")
+
+    def is_sure(self, result: Event) -> bool:
+        return is_sure(result) and result.clinical_time <= self.time + _CLOCK_SKEW
+
+    def since(self, time: float) -> "LatestResults":
+        kept = [result for result in self.candidates if latest_draw(result) >= time]
+        return LatestResults(self.concept, self.time, kept)
+
+    def worst_meeting(self, limit: Comparison) -> Event | None:
+        """The result furthest past the limit, if any is past it."""
+        past = [r for r in self.usable if limit.holds(r.value or 0.0, r.comparator)]
+        worst = max if limit.sign[0] == ">" else min
+        return worst(past, key=lambda result: result.value or 0.0) if past else None
+
+    def doubt_about(self, limit: Comparison) -> str:
+        """`doubt`, or else that a bound such as ">4" leaves this limit open."""
+        if doubt := self.doubt:
+            return doubt
+        unsettled = (r for r in self.usable if limit.holds(r.value or 0.0, r.comparator) is None)
+        result = next(unsettled, None)
+        return f"The latest {self.name} result is only {self.stated(result)}." if result else ""
+
+    def stated(self, result: Event) -> str:
+        """Such as ">7 mmol/L"."""
+        return f"{result.comparator}{result.value:g} {concept_unit(self.concept)}".strip()
 
 
-def _may_follow(result: Event, time: float) -> bool:
-    return result.vague and result.known_at > time
+def latest_results(
+    chart: Chart, concept: str, time: float, within: float = math.inf
+) -> LatestResults:
+    """Without the results that were surely drawn more than `within` seconds before `time`."""
+    results = [found for found in chart.findings.get(concept, ()) if found.kind in RESULT_KINDS]
+    latest = LatestResults(concept, time, possibly_latest(results, time + _CLOCK_SKEW))
+    return latest if within == math.inf else latest.since(time - within)
+
+
+def cause_of_doubt(result: Event) -> str:
+    """What keeps a result from being judged on its value; empty for most."""
+    if not result.doubt:
+        return "could not be read" if result.value is None else ""
+    if cause := next((cause for doubt, cause in _CAUSES.items() if doubt in result.doubt), ""):
+        return cause
+    if result.value is not None:
+        return ""
+    is_overdue = result.doubt is Doubt.MISDATED
+    return "is dated long before it was issued" if is_overdue else "could not be read"
