@@ -10,9 +10,12 @@ class Gap(StrEnum):
     NO_RESULT = "no_result"
     DIALYSIS = "dialysis"
     RISING = "rising"
+    ACUTE_INJURY = "acute_injury"
     STALE = "stale"
     UNDATED = "undated"
     UNUSABLE_RESULT = "unusable_result"
+    UNMAPPED_RESULT = "unmapped_result"
+    UNUSABLE_SIZE = "unusable_size"
     BOUND = "bound"
     NO_AGE = "no_age"
     NO_SEX = "no_sex"
@@ -36,9 +39,12 @@ _EXPLANATIONS = {
     Gap.NO_RESULT: "No creatinine or eGFR is on record.",
     Gap.DIALYSIS: "The patient is on dialysis, so creatinine overstates kidney function.",
     Gap.RISING: "Creatinine is rising, so it overstates kidney function.",
+    Gap.ACUTE_INJURY: "Creatinine is up by half within 7 days, which is acute kidney injury.",
     Gap.STALE: "The latest creatinine or eGFR is over 7 days old.",
-    Gap.UNDATED: "The creatinine or eGFR has no date.",
+    Gap.UNDATED: "The creatinine or eGFR has no date that can be trusted.",
     Gap.UNUSABLE_RESULT: "The latest creatinine or eGFR has no usable value or unit.",
+    Gap.UNMAPPED_RESULT: "The latest creatinine or eGFR has a code that is not mapped.",
+    Gap.UNUSABLE_SIZE: "The latest weight or height has no usable value or unit.",
     Gap.BOUND: "Kidney function was reported only as a bound.",
     Gap.NO_AGE: "The patient's age is not on record.",
     Gap.NO_SEX: "The patient's sex is not on record as female or male.",

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from app.safety.check import SafetyContext, findings_against
-from app.safety.findings import SEVERITIES, CheckResult
+from app.safety.findings import SEVERITIES, CheckResult, Unchecked
+from app.safety.gaps import Gap
 from app.safety.kidney import Kidney
 from app.safety.matching import Contraindication, DrugMatcher
-from app.safety.results import possibly_latest
+from app.safety.results import latest_results
 from app.safety.tables import Comparison, TableRow, built_in, comparison_in, lines_of
 from app.site import Site
 from app.terminology.codes import concept_unit
 from app.terminology.drugs import Drug
+from app.timeline.chart import Chart
 from app.timeline.clock import DAY
 from app.timeline.events import Event, Kind
 
@@ -26,20 +28,18 @@ class _FindingGuard:
     """None when the finding counts by being on record, as a diagnosis does."""
     within: float
 
-    def raised_by(
-        self, findings: list[Event], latest: list[Event], time: float
-    ) -> Contraindication | None:
-        since = time - self.within
+    def raised_by(self, chart: Chart, concept: str, time: float) -> Contraindication | None:
         if self.comparison is None:
-            diagnoses = (finding for finding in findings if finding.kind is not Kind.RESULT)
-            return (
-                self.contraindication if any(d.clinical_time >= since for d in diagnoses) else None
-            )
-        for result in latest:
-            value, bound = result.value or 0.0, result.comparator
-            if self.comparison.holds(value, bound) and result.clinical_time >= since:
-                return self._because(f"{bound}{value:g} {result.unit}".strip())
-        return None
+            diagnoses = (f for f in chart.findings[concept] if f.kind is not Kind.RESULT)
+            recent = any(d.clinical_time >= time - self.within for d in diagnoses)
+            return self.contraindication if recent else None
+        results = latest_results(chart, concept, time, self.within)
+        worst = results.worst_meeting(self.comparison)
+        return self._because(results.stated(worst)) if worst else None
+
+    def doubt(self, chart: Chart, concept: str, time: float) -> str:
+        results = latest_results(chart, concept, time, self.within)
+        return results.doubt_about(self.comparison) if self.comparison else ""
 
     def raised_by_kidney(self, kidney: Kidney, time: float) -> Contraindication | None:
         """Most laboratories report only the creatinine, so this reads the computed eGFR."""
@@ -83,18 +83,26 @@ class GuardCheck:
         self._raised_by_drug = lru_cache(8192)(self._work_out)
 
     def check(self, order: Event, drug: Drug, context: SafetyContext) -> CheckResult:
-        return CheckResult(findings_against(order, drug, context.derived(self.contraindications)))
+        findings = findings_against(order, drug, context.derived(self.contraindications))
+        doubts = [doubt for drugs, doubt in context.derived(self._doubts) if drugs.covers(drug)]
+        return CheckResult(findings, [Unchecked(Gap.UNUSABLE_RESULT, doubt) for doubt in doubts])
+
+    def _doubts(self, context: SafetyContext) -> list[tuple[DrugMatcher, str]]:
+        return [
+            (guard.contraindication.drugs, doubt)
+            for concept, guards in self._on_findings.items()
+            if concept in context.chart.findings
+            for guard in guards
+            if (doubt := guard.doubt(context.chart, concept, context.time))
+        ]
 
     def contraindications(self, context: SafetyContext) -> list[Contraindication]:
         chart, time, kidney = context.chart, context.time, context.kidney
         drug_codes = [order.code for order in context.orders]
         ruled_out: list[Contraindication] = []
         for concept, guards in self._on_findings.items():
-            if findings := chart.findings.get(concept):
-                latest = possibly_latest([f for f in findings if f.value is not None])
-                ruled_out += filter(
-                    None, [guard.raised_by(findings, latest, time) for guard in guards]
-                )
+            if concept in chart.findings:
+                ruled_out += filter(None, [g.raised_by(chart, concept, time) for g in guards])
         ruled_out += filter(
             None, [guard.raised_by_kidney(kidney, time) for guard in self._on_kidney]
         )

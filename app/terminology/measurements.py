@@ -89,7 +89,10 @@ def measurement_named(names: Iterable[str], codes: Iterable[str]) -> str:
         words |= samples
         telling = words - _NEUTRAL_WORDS
         for measurement in measurements().values():
-            if any(telling <= name <= words and (telling or name == words) for name in measurement.names):
+            if any(
+                telling <= name <= words and (telling or name == words)
+                for name in measurement.names
+            ):
                 return measurement.concept if measurement.look_alikes.isdisjoint(codes) else ""
     return ""
 

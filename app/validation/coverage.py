@@ -10,7 +10,7 @@ from app.fhir.elements import Concept, NamedReference, Reference
 from app.fhir.readers import read_events
 from app.fhir.readers.drugs import drug_of
 from app.fhir.readers.encounter import known_class, setting_of
-from app.fhir.readers.observation import quantity_of
+from app.fhir.readers.readings import quantity_of
 from app.fhir.record import Record
 from app.fhir.resources import RESOURCE_TYPES, Resource
 from app.fhir.resources.administrative import Encounter

@@ -146,7 +146,9 @@ def _ends(span: Range) -> list[Quantity]:
         return [low] if low == high else [low, high]
     if (end := low or high) is None:
         return []
-    return [Quantity(value=end.value, comparator=">=" if low else "<=", unit=end.unit, code=end.code)]
+    return [
+        Quantity(value=end.value, comparator=">=" if low else "<=", unit=end.unit, code=end.code)
+    ]
 
 
 def _converted(quantity: Quantity, kind: MeasurementType, units: Units) -> Value:
@@ -154,7 +156,9 @@ def _converted(quantity: Quantity, kind: MeasurementType, units: Units) -> Value
     has_unit = quantity.code.strip() or quantity.unit.strip()
     spellings = (quantity.code, quantity.unit) if has_unit else (NO_UNIT,)
     if (number := units.convert(stated, spellings, kind.concept, kind.unit)) is not None:
-        return Value(number, comparator, Doubt.NONE if kind.is_plausible(number) else Doubt.IMPOSSIBLE)
+        return Value(
+            number, comparator, Doubt.NONE if kind.is_plausible(number) else Doubt.IMPOSSIBLE
+        )
     if not has_unit:
         possible = set(filter(kind.is_plausible, in_every_unit(stated, kind.concept, kind.unit)))
         if len(possible) == 1:
