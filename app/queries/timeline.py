@@ -13,6 +13,7 @@ from app.storage.reads import Snapshot
 from app.timeline.as_of import AsOf, FeedWarning
 from app.timeline.chart import Chart
 from app.timeline.clock import to_datetime, to_datetime_if_dated
+from app.timeline.draws import RESULT_KINDS
 from app.timeline.events import Event, Kind
 from app.timeline.replay import count_known_before, replay
 
@@ -73,7 +74,7 @@ def read_timeline(
         resources = snapshot.record(snapshot.owners(patient_id))
     if not resources:
         raise NotFound(NO_SUCH_PATIENT)
-    everything = read_events(Record(resources, site))
+    everything = _each_number_once(read_events(Record(resources, site)))
     events = [
         event
         for event in everything
@@ -93,6 +94,12 @@ def read_timeline(
         [_describe(event, site) for event in events[start:end]],
         _cursor(events, end) if end < len(events) else None,
     )
+
+
+def _each_number_once(events: list[Event]) -> list[Event]:
+    """A reading is shown only where its result has no number."""
+    shown = {(e.source, e.code) for e in events if e.kind is Kind.RESULT and e.value is not None}
+    return [e for e in events if e.kind is not Kind.READING or (e.source, e.code) not in shown]
 
 
 def _counts_already(event: Event) -> bool:
@@ -142,7 +149,7 @@ def _describe(event: Event, site: Site) -> TimelineEvent:
 
 
 def _note(event: Event, site: Site) -> str | None:
-    if event.kind is Kind.RESULT and event.concept and event.value is None:
+    if event.kind in RESULT_KINDS and event.concept and event.value is None:
         return "The value cannot be used: it is not a number, or its unit is missing or unknown."
     if event.kind is Kind.MEDICATION_ORDER and not site.lexicon.describe(event.code).resolved:
         return "The drug was not recognised."

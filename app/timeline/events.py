@@ -19,9 +19,7 @@ class Kind(StrEnum):
     ALLERGY = "allergy"  # code: an ingredient or class; category: an AllergyMatch
     CONDITION = "condition"  # category: "reason" for an encounter's reason
     RESULT = "result"  # category: "low" or "high" where the source flags it
-    READING = (
-        "reading"  # a result as the safety checks read it, where that differs; no model sees it
-    )
+    READING = "reading"  # a result as safety checks read it, if that differs; hidden from models
     PROCEDURE = "procedure"
     HOME_MEDICATION = "home_medication"
     MEDICATION_ORDER = "medication_order"
