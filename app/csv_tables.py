@@ -23,6 +23,8 @@ _NEEDS_GUARD = re.compile(r"['\s]*[=+\-@]")
 
 @dataclass(frozen=True, slots=True)
 class CsvRow:
+    """One row of a table, with its file and line for error messages."""
+
     table: str
     line: int
     cells: Mapping[str, str]
@@ -36,6 +38,8 @@ class CsvRow:
 
 @dataclass(frozen=True, slots=True)
 class Header:
+    """A table's header row: where it is, its separator and its columns."""
+
     table: str
     line: int
     separator: str

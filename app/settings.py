@@ -32,6 +32,8 @@ _Listed = BeforeValidator(_split)
 
 
 class Settings(BaseSettings):
+    """What differs between deployments. What differs between hospitals is in the site profile."""
+
     model_config = SettingsConfigDict(env_prefix="WARDCAST_", env_ignore_empty=True, frozen=True)
 
     database_url: str = Field(

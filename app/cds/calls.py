@@ -58,14 +58,16 @@ class Hooks:
         service, engine = self._service, self._service.engine
         pool = service.readers if request.prefetch else service.checks
         call = await pool.run(partial(read_call, request, engine.site, service.database))
-        await complete(call, self._fhir, service.settings.fhir_budget_ms / 1000, lambda _: False)
+        as_of, budget = AsOf(time.time(), request.at), service.settings.fhir_budget_ms / 1000
+        await complete(call, self._fhir, budget, partial(service.feeds.covers, site=engine.site))
+        call.feed_warning = service.feeds.warning(as_of)
         # No cards would read as "nothing found" to someone who is trying the service out.
         silent = engine.site.profile.cards.silent and not request.from_console
         prediction = PredictionRequest(
             caller=caller,
             action=f"predict/{only_task}" if only_task else f"cds-services/{request.hook}",
             patient_id=request.patient_id,
-            as_of=AsOf(time.time(), request.at),
+            as_of=replace(as_of, now=time.time()),
             scorer=_HookScorer(only_task),
             options=call,
             drafts=call.basket.entries,
@@ -117,7 +119,7 @@ class _HookScorer:
         request, site, stamp = call.request, engine.site, engine.bundle.stamp()
         off = site.profile.cards.off
         if self.only_task is None:
-            safety = safety_cards(engine.safety, patient.safety, call, off, ())
+            safety = safety_cards(engine.safety, patient.safety, call, off)
         else:
             safety = SafetyCards([], [], unchecked_card(call))
         chosen = cards.choose(safety, _not_declined(given.advice, patient, call, off))

@@ -24,6 +24,7 @@ from app.storage import identity
 from app.storage.cards import overridden_facts
 from app.storage.database import Database
 from app.storage.reads import Snapshot
+from app.timeline.as_of import FeedWarning
 
 
 @dataclass
@@ -43,6 +44,7 @@ class HookCall:
     unknown_medications: list[str]
     """The keys of the Medications that drafts refer to, and that nobody has supplied."""
     gaps: list[MissingPrefetch] = field(default_factory=list)
+    feed_warning: FeedWarning | None = None
 
     @property
     def supplied(self) -> list[Entry]:

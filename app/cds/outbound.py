@@ -37,6 +37,8 @@ def is_under(url: str, base: str) -> bool:
 
 
 class Outbound:
+    """An HTTP client that reads only from the listed base URLs."""
+
     def __init__(self, listed: Sequence[str]) -> None:
         self._listed = listed
         # Loading certificates takes a tenth of a second, which a hook call cannot spare.

@@ -35,13 +35,9 @@ class SafetyCards:
 
 
 def safety_cards(
-    safety: Safety,
-    context: SafetyContext,
-    call: HookCall,
-    off: Collection[str],
-    notices: Sequence[str],
+    safety: Safety, context: SafetyContext, call: HookCall, off: Collection[str]
 ) -> SafetyCards:
-    """`notices` are further reasons to doubt the record, each a sentence."""
+    """`off` are the kinds of card that the site has switched off."""
     hook, stay = call.request.occasion, stay_key(context.chart, context.time)
     is_ordering = hook in (Hook.ORDER_SELECT, Hook.ORDER_SIGN)
     judged = [d for d in context.drug_drafts if d.source not in call.basket.unselected]
@@ -69,18 +65,17 @@ def safety_cards(
     return SafetyCards(
         _cards_by_kind(on_drafts, context, are_drafts=True),
         _cards_by_kind(on_active, context, are_drafts=False),
-        unchecked_card(call, unchecked, notices),
+        unchecked_card(call, unchecked),
     )
 
 
-def unchecked_card(
-    call: HookCall, orders: Sequence[tuple[str, str]] = (), notices: Sequence[str] = ()
-) -> list[Advice]:
+def unchecked_card(call: HookCall, orders: Sequence[tuple[str, str]] = ()) -> list[Advice]:
     """No override hides this card. `orders` are pairs of a label and a sentence."""
+    silence = call.feed_warning
     entries = [
         *(("the draft orders", f"Draft orders: {cause}.") for cause in call.basket.unread),
         *((gap.label, str(gap)) for gap in call.gaps),
-        *(("anything recent, as the feed is silent", notice) for notice in notices),
+        *([("recent entries (a feed is silent)", silence.message)] if silence else []),
         *orders,
     ]
     if not entries:
@@ -102,6 +97,7 @@ def _unchecked_orders(verdicts: Sequence[Verdict], silenced: set[str]) -> list[t
             for name, result in verdict.results.items()
             if name not in silenced and not any(finding.rank for finding in result.findings)
             for unchecked in result.unchecked
+            if unchecked.needs_card
         )
         if reasons:
             ingredients = " / ".join(verdict.drug.ingredients)

@@ -39,6 +39,8 @@ class SuggestedAction:
 
 @dataclass(frozen=True)
 class SuggestionWriter:
+    """Turns a card's proposals into FHIR actions, in the codes of this site's EHR."""
+
     site: Site
     safety: Safety
     patient_id: str

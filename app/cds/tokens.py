@@ -64,6 +64,8 @@ class _Published(msgspec.Struct):
 
 
 class ClientTokens:
+    """Verifies the JWTs of the listed CDS clients, and accepts each only once."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
         self._settings = service.settings

@@ -22,11 +22,15 @@ _DEEPEST_ENCOUNTER = 8
 
 
 class Known(NamedTuple):
+    """When a fact became known, and whether that time is only approximate."""
+
     at: float
     vague: bool
 
 
 class Record:
+    """One patient's resources, with the lookups that readers need to follow references."""
+
     def __init__(self, resources: Iterable[Resource], site: Site) -> None:
         self.site = site
         self.resources: dict[str, Resource] = {}

@@ -13,6 +13,8 @@ _FIRST_YEAR, _LAST_YEAR = 1800, 9000
 
 
 class FhirTime:
+    """A FHIR date or time, which may be as coarse as a year and may lack a zone."""
+
     __slots__ = ("_first", "_instant", "_next", "text", "vague")
 
     def __init__(self, text: str) -> None:

@@ -9,6 +9,8 @@ from app.tasks.registry import model_specs
 
 @dataclass(frozen=True)
 class SourceAttribute:
+    """One item of the model card, with what training can fill in."""
+
     key: str
     title: str
     answer: str | Callable[[Manifest], str] = ""

@@ -36,6 +36,8 @@ def locate(name: str) -> Path:
 
 
 class ModelBundle:
+    """A folder of trained models. Every file is checked against the manifest when it is read."""
+
     def __init__(self, folder: Path, device: Device = "cpu") -> None:
         require(device)
         self.folder = folder

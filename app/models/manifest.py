@@ -45,6 +45,8 @@ class InputProfile(BaseModel):
 
 
 class TrainedTask(BaseModel):
+    """How one model of a bundle was trained, on what, and how it measured."""
+
     data: DataOrigin
     started_from: list[DataOrigin] = []
     """The data behind the model that this one was fine-tuned from."""
@@ -62,6 +64,8 @@ class TrainedTask(BaseModel):
 
 
 class Manifest(BaseModel):
+    """A bundle's site profile, the description of each of its models, and its checksums."""
+
     format_version: int = FORMAT_VERSION
     site: SiteProfile
     tasks: dict[str, TrainedTask]

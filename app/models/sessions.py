@@ -13,6 +13,8 @@ _CUDA = "CUDAExecutionProvider"
 
 
 class OnnxSession:
+    """One ONNX graph, loaded and ready to run on one thread."""
+
     def __init__(self, graph: bytes, device: Device = "cpu") -> None:
         options = onnxruntime.SessionOptions()
         # The graphs are small, so more workers scale better than more threads.

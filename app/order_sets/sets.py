@@ -33,6 +33,8 @@ class Member(msgspec.Struct, frozen=True):
 
 
 class OrderSet(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A group of orders that are placed together, from the catalogue or discovered."""
+
     id: str
     title: str
     members: tuple[Member, ...]

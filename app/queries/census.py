@@ -101,6 +101,8 @@ class Census:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CensusQuery:
+    """The filters and the page of a census request."""
+
     unit: str | None
     worklist: Worklist | None
     severity: Severity

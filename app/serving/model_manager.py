@@ -24,6 +24,8 @@ _RETRY_SECONDS = 10
 
 
 class ModelManager:
+    """Loads, swaps and rolls back this worker's model bundle, in step with the other workers."""
+
     def __init__(
         self, model: str, device: Device, database: Database, build: Callable[[ModelBundle], Engine]
     ) -> None:

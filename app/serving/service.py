@@ -26,6 +26,8 @@ from app.timeline.as_of import AsOf
 
 
 class Service:
+    """One worker's database, cache, models and thread pools. Every route calls this."""
+
     def __init__(self, settings: Settings, profile: SiteProfile | None = None) -> None:
         """The profile is `profile`, else `WARDCAST_SITE`, else each bundle's own."""
         if settings.model is None:

@@ -16,6 +16,8 @@ TIMED_OUT = "The service could not answer in time"
 
 
 class WorkerPool:
+    """A thread pool that refuses work when too much is waiting."""
+
     def __init__(self, name: str, threads: int, backlog: int, check: Callable[[], None]) -> None:
         """`check` raises when there is no point in waiting."""
         self._check = check

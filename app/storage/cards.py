@@ -23,6 +23,8 @@ _LOCKED = select(cards).where(_c.uuid.in_(NAMES)).order_by(_c.uuid).with_for_upd
 
 
 class ServedCard(NamedTuple):
+    """A card that was shown, as it is stored to await feedback."""
+
     uuid: str
     time: float
     prediction_id: str
@@ -38,6 +40,8 @@ class ServedCard(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class CardOutcome:
+    """What a clinician did with one card."""
+
     card: str
     outcome: Literal["accepted", "overridden"]
     time: float

@@ -59,6 +59,8 @@ Proposal = OrderDrug | OrderItem | OpenOrderSet | RemoveDraft | ChangeDraft
 
 @dataclass(frozen=True, slots=True)
 class Passage:
+    """A heading and its lines in a card's detail."""
+
     heading: str
     lines: Sequence[str]
     """With none, the card leaves the passage out."""

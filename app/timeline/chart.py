@@ -16,6 +16,8 @@ _BEDSIDE_ACTIVITY = {Kind.MEDICATION_ORDER, Kind.ADMINISTRATION, Kind.ORDER, Kin
 
 
 class Chart(msgspec.Struct, omit_defaults=True):
+    """A patient's stay, active orders, allergies and latest results at one moment."""
+
     sex: str = ""
     """Either "female" or "male", or empty when the record gives neither."""
     race: str = ""

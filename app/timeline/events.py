@@ -73,6 +73,8 @@ class Doubt(IntFlag):
 
 
 class Event(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """One fact from a FHIR resource, in the form that models and safety checks read."""
+
     known_at: float
     kind: Kind
     code: str

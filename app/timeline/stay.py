@@ -12,6 +12,8 @@ ABANDONED_AFTER = 3 * DAY
 
 
 class Stay(msgspec.Struct, omit_defaults=True):
+    """One spell in hospital, which may span an emergency visit and an admission."""
+
     started_at: float
     last_activity_at: float
     admitted_at: float | None = None

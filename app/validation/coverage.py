@@ -39,6 +39,8 @@ class UnknownUnit(NamedTuple):
 
 @dataclass
 class MappingCoverage:
+    """Counts how much of an export the readers understand, and what they do not."""
+
     patients: int = 0
     orders: int = 0
     orders_mapped: int = 0

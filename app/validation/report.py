@@ -50,9 +50,9 @@ def _loading(report: LoadReport, patients: int) -> Iterator[str]:
 
 
 def _rows(
-    tally: BoundedCounter[K], describe: Callable[[K], str], most: int = _ROWS_SHOWN
+    counter: BoundedCounter[K], describe: Callable[[K], str], most: int = _ROWS_SHOWN
 ) -> Iterator[str]:
-    ranked = tally.ranked()
+    ranked = counter.ranked()
     for kind, finding in ranked[:most]:
         yield f"{finding.count:>9,}  {describe(kind)}"
         yield from (f"{'':>13}at {_printable(place)}" for place in finding.places)

@@ -71,10 +71,10 @@ def worksheets_for(survey: MappingCoverage, site: Site) -> list[Worksheet]:
 
 
 def _coded_rows(
-    tally: BoundedCounter[Coding], shared: Collection[tuple[str, str]]
+    counter: BoundedCounter[Coding], shared: Collection[tuple[str, str]]
 ) -> list[dict[str, object]]:
     """A code that goes by several names may be a catch-all, so each name gets a row of its own."""
-    ranked = tally.ranked()
+    ranked = counter.ranked()
     names = Counter(key[:2] for key in {(c.system, c.code, plain(c.display)) for c, _ in ranked})
     spelling: dict[tuple[str, str, str], str] = {}
     counts: Counter[tuple[str, str, str]] = Counter()

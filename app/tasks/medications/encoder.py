@@ -56,6 +56,8 @@ def opens_order_event(time: float, last_opened_at: float, chart: Chart) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class MedicationsState:
+    """A patient for the ranker: the LSTM's state, the open step and the token traces."""
+
     opened_at: float = ALWAYS
     """When the latest order event opened."""
     state: bytes = b""
@@ -75,6 +77,8 @@ class MedicationsState:
 
 
 class MedicationsEncoder:
+    """Folds events into a `MedicationsState`, and advances the LSTM as each step closes."""
+
     def __init__(self, tokens: Tokens, advance: Advance, memory: MedicationsState) -> None:
         self._tokens, self._advance, self._memory = tokens, advance, memory
         self._sightings: list[bytes] = []

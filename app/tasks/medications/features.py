@@ -50,6 +50,8 @@ CIRCUMSTANCES = 13 + 3 * _RECENCY.shape[1] + FAMILIES * VIEWS
 
 @dataclass(frozen=True, slots=True)
 class RankerInput:
+    """One patient at one time, as the ranker reads them."""
+
     time: float
     chart: Chart
     memory: MedicationsState
@@ -59,6 +61,8 @@ class RankerInput:
 
 @dataclass(frozen=True, slots=True)
 class RankerFeatures:
+    """The input tensors for a batch of patients."""
+
     bags: Bags
     circumstances: Floats
     pairs: Integers

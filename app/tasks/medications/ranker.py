@@ -50,6 +50,8 @@ def with_drafts(
 
 
 class Ranker:
+    """A trained medications model, which gives each drug's chance of being ordered next."""
+
     def __init__(self, bundle: ModelBundle, zone: tzinfo) -> None:
         description = read_description(bundle)
         self.vocabulary = description.vocabulary

@@ -47,6 +47,8 @@ class VocabularyItem(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class MedicationsVocabulary(msgspec.Struct, frozen=True):
+    """The drugs that the ranker predicts, and the other codes that it reads."""
+
     drugs: tuple[str, ...]
     items: tuple[VocabularyItem, ...]
     """In the order of `ITEM_KINDS`."""

@@ -32,6 +32,8 @@ Candidate = RankedOrder | SetItem
 
 @dataclass(frozen=True)
 class CardWriter:
+    """Writes one call's order-set and orders cards, so that neither repeats the other."""
+
     screen: Screen
     lexicon: Lexicon
     recent: Collection[str]

@@ -1,7 +1,7 @@
 """How often each token was seen, in fixed buckets of time that widen as they age.
 
-A tally is a sorted array of 64-bit cells, each holding a token, the minute it was last seen in one
-bucket, and its count there. Windows begin on bucket edges, so merging cells never changes a window.
+The counts are a sorted array of 64-bit cells. Each holds a token, the minute it was last seen in
+one bucket, and its count there. Windows begin on bucket edges, so merging cells changes no window.
 """
 
 from collections.abc import Sequence
@@ -84,6 +84,8 @@ def _merged(cells: Cells) -> Cells:
 
 
 class WindowedCounts:
+    """How often, and how lately, each token was seen in a patient's record."""
+
     def __init__(self, tokenizer: Tokenizer, saved: bytes | None = None) -> None:
         self._tokenizer = tokenizer
         self._saved = saved or b""
@@ -107,19 +109,19 @@ class WindowedCounts:
         return self._saved
 
 
-split_memory = msgspec.msgpack.Decoder(list[bytes]).decode
+split_state = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
 class OrdersEncoder:
-    """The task's encoder. It has two tallies only if the models were trained on different data."""
+    """The task's encoder. It has two sets of counts only if the models differ in vocabulary."""
 
     def __init__(self, tokenizers: Sequence[Tokenizer], saved: bytes | None) -> None:
-        parts = split_memory(saved) if saved else [b""] * len(tokenizers)
-        self._tallies = list(map(WindowedCounts, tokenizers, parts))
+        parts = split_state(saved) if saved else [b""] * len(tokenizers)
+        self._per_vocabulary = list(map(WindowedCounts, tokenizers, parts))
 
     def observe(self, time: float, events: Sequence[Event], chart: Chart) -> None:
-        for tally in self._tallies:
-            tally.observe(time, events, chart)
+        for windowed in self._per_vocabulary:
+            windowed.observe(time, events, chart)
 
     def save(self) -> bytes:
-        return msgspec.msgpack.encode([tally.save() for tally in self._tallies])
+        return msgspec.msgpack.encode([windowed.save() for windowed in self._per_vocabulary])

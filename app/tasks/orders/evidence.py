@@ -18,8 +18,10 @@ _CITED_FOR = {"ordered": DAY, "found": DAY, "reason": 7 * DAY, "diagnosis": 7 * 
 
 
 class Evidence:
+    """Finds the fact in a patient's record that has most often come before a given order."""
+
     def __init__(self, index: AssociationIndex, pairs: Pairs, tokens: Sequence[str]) -> None:
-        """`tokens` are the names of the tally that the patient's facts are read from."""
+        """`tokens` are the names of the counts that the patient's facts are read from."""
         self._index = index
         self._facts = {fact.code: n for n, fact in enumerate(index.facts)}
         self._orders = {order.code: n for n, order in enumerate(index.orders)}

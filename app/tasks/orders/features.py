@@ -40,13 +40,15 @@ class OrderFeatures:
 
 @dataclass(frozen=True, slots=True)
 class Featurizer:
+    """Turns a patient's counts, chart and drafts into one row of network inputs."""
+
     tokenizer: Tokenizer
     zone: ZoneInfo
 
     def __call__(
-        self, tally: bytes, chart: Chart, time: float, drafts: Sequence[Event] = ()
+        self, windowed: bytes, chart: Chart, time: float, drafts: Sequence[Event] = ()
     ) -> OrderFeatures:
-        seen, history = _history(of_latest_tokens(tally, MOST_TOKENS_READ), minute_of(time))
+        seen, history = _history(of_latest_tokens(windowed, MOST_TOKENS_READ), minute_of(time))
         current = self.tokenizer.of_state(chart, time)
         drafted = self.tokenizer.of_events(drafts)
         present = np.zeros(self.tokenizer.size, np.bool_)

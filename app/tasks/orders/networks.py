@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from app.models import ModelBundle
 from app.models.sessions import OnnxSession
 from app.site import Site
-from app.tasks.orders.encoder import Cells, OrdersEncoder, sightings, split_memory
+from app.tasks.orders.encoder import Cells, OrdersEncoder, sightings, split_state
 from app.tasks.orders.features import Featurizer, network_inputs
 from app.tasks.orders.tokens import OrdersVocabulary, Tokenizer
 from app.tasks.task import PatientView
@@ -25,24 +25,26 @@ def read_vocabulary(bundle: ModelBundle, task: str) -> OrdersVocabulary:
 
 
 class OrdersModel:
+    """One trained network, for orders or for order sets, with its vocabulary."""
+
     def __init__(
         self,
         session: OnnxSession,
         vocabulary: OrdersVocabulary,
         featurizer: Featurizer,
-        tally_number: int,
+        windowed_number: int,
     ) -> None:
         self.vocabulary, self.featurizer = vocabulary, featurizer
         self.numbers = {order.code: n for n, order in enumerate(vocabulary.orders)}
-        self._session, self._tally_number = session, tally_number
+        self._session, self._windowed_number = session, windowed_number
 
     def probabilities(self, patients: Sequence[PatientView]) -> Probabilities:
         """A row for each patient: the vocabulary's orders, then any sets."""
-        rows = [self.featurizer(self._tally(p), p.chart, p.time, p.drafts) for p in patients]
+        rows = [self.featurizer(self._windowed(p), p.chart, p.time, p.drafts) for p in patients]
         return self._session.run(network_inputs(rows, self.featurizer.tokenizer.own_tokens))[0]
 
     def sightings(self, patient: PatientView) -> tuple[Cells, NDArray[np.float64]]:
-        return sightings(self._tally(patient), patient.time)
+        return sightings(self._windowed(patient), patient.time)
 
     def placed_within(self, patient: PatientView, span: float) -> set[str]:
         """The codes of the orders and the sets of the last `span` seconds."""
@@ -50,9 +52,9 @@ class OrdersModel:
         names = (self.featurizer.tokenizer.names[t] for t in tokens[ages <= span].tolist())
         return {name.partition(" ")[2] for name in names if name.startswith(("ordered ", "set "))}
 
-    def _tally(self, patient: PatientView) -> bytes:
+    def _windowed(self, patient: PatientView) -> bytes:
         saved = patient.encoder_state.get(ORDERS)
-        return split_memory(saved)[self._tally_number] if saved else b""
+        return split_state(saved)[self._windowed_number] if saved else b""
 
 
 class OrdersModels:
@@ -61,7 +63,7 @@ class OrdersModels:
     def __init__(self, bundle: ModelBundle, site: Site) -> None:
         trained = {t: read_vocabulary(bundle, t) for t in (ORDERS, ORDER_SETS) if bundle.has(t)}
         vocabularies = list(trained.values())
-        # Networks that were trained on the same data share a vocabulary, and so a tally.
+        # Networks that were trained on the same data share a vocabulary, and so counts.
         distinct = [v for n, v in enumerate(vocabularies) if v not in vocabularies[:n]]
         self._tokenizers = [Tokenizer(vocabulary, site.lexicon) for vocabulary in distinct]
         self.by_task: dict[str, OrdersModel] = {}

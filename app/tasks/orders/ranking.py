@@ -23,6 +23,8 @@ def drafted_codes(patient: PatientView) -> set[str]:
 
 
 class OrderRanker:
+    """Picks the likeliest orders from a network's output, less those that safety withholds."""
+
     def __init__(self, network: OrdersModel, lexicon: Lexicon) -> None:
         self._numbers, self._orders = network.numbers, network.vocabulary.orders
         drugs = drugs_among(self._orders, lexicon)

@@ -36,6 +36,8 @@ _CACHE_SIZE = 32_768
 
 
 class OrdersVocabulary(msgspec.Struct, frozen=True):
+    """The orders that a network predicts, and the tokens that it reads."""
+
     orders: list[Orderable]
     """What is predicted."""
     other_tokens: list[str]
@@ -76,6 +78,8 @@ def state_tokens(chart: Chart, time: float) -> Iterator[str]:
 
 
 class Tokenizer:
+    """Maps events to the numbers of a vocabulary's tokens."""
+
     def __init__(self, vocabulary: OrdersVocabulary, lexicon: Lexicon) -> None:
         self.own_tokens = len(vocabulary.orders) * len(ROLES)
         self.names = vocabulary.tokens

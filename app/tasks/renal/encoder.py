@@ -19,6 +19,8 @@ _KIDNEY_RESULTS = ("creatinine", "egfr")
 
 
 class FirstDay(msgspec.Struct, array_like=True):
+    """What was known in the first 24 hours of a stay, from which the risk is predicted."""
+
     started_at: float
     diagnoses: list[str]
     """The groups diagnosed in the past five years, this day included."""
@@ -59,6 +61,8 @@ def egfr_value(result: Event, chart: Chart) -> float | None:
 
 
 class RenalEncoder:
+    """Folds events into a patient's history and the first day of their latest stay."""
+
     def __init__(self, saved: bytes | None) -> None:
         self.memory = decode(saved) if saved else RenalState()
 

@@ -51,6 +51,8 @@ class Risk:
 
 
 class RiskModel:
+    """The trained model of the chance of inappropriate doses."""
+
     def __init__(self, bundle: ModelBundle) -> None:
         self.inputs = msgspec.json.decode(bundle.read(f"{TASK}/{INPUTS}"), type=RiskInputs)
         self._session = bundle.session(f"{TASK}/{GRAPH}")

@@ -66,6 +66,8 @@ class AssociationsAnswer:
 
 
 class Associations:
+    """Answers which orders followed some items among the training patients."""
+
     def __init__(
         self, index: AssociationIndex, pairs: Pairs, lexicon: Lexicon, stamp: ModelStamp
     ) -> None:
