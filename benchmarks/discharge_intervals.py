@@ -12,15 +12,15 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from app.tasks.discharge.model import DischargeModel
-from app.tasks.discharge.population import Population
+from app.tasks.forecast.model import ForecastModel
 from app.timeline.clock import DAY
 from benchmarks.simulated import hospital_options, simulated_cohort
 from training.bundling import train_bundle
 from training.dataset.cohort import Cohort
 from training.options import Options
 from training.tasks.discharge.evaluation import interval_coverage
-from training.tasks.discharge.examples import collect, mornings
+from training.tasks.discharge.labels import ADULT_LABELS, NICU_LABELS
+from training.tasks.forecast.dataset import collect, mornings
 
 # The days after which the calendar repeats.
 CALENDARS = {"as simulated": 10**6, "folded into 13 weeks": 91}
@@ -28,11 +28,12 @@ CALENDARS = {"as simulated": 10**6, "folded into 13 weeks": 91}
 
 def measure(cohort: Cohort) -> None:
     train, test = cohort.split(0.5, seed=0)
+    both = (ADULT_LABELS, NICU_LABELS)
     with TemporaryDirectory() as folder:
-        bundle = train_bundle(train, Path(folder), [p.task for p in Population], Options())
-        models = {p: DischargeModel(bundle, p, cohort.site) for p in Population}
-    for population, model in models.items():
-        examples = collect(test, population, model.inputs, mornings, 10**6)
+        bundle = train_bundle(train, Path(folder), [each.forecast.name for each in both], Options())
+        models = {each: ForecastModel(bundle, each.forecast, cohort.site) for each in both}
+    for labels, model in models.items():
+        examples = collect(test, labels, model.inputs, mornings, 10**6)
         assert examples is not None
         outcomes = examples.outcomes
         within = model.score_rows(examples.rows, outcomes.hour).within
@@ -44,7 +45,8 @@ def measure(cohort: Cohort) -> None:
                 forecast = within[:, days - 1].astype(np.float64)
                 count, claimed, observed = interval_coverage(outcomes, forecast, days, groups)
                 print(
-                    f"{population}, {calendar}, {days} d: {count:,} unit mornings of "
+                    f"{labels.forecast.population}, {calendar}, {days} d: "
+                    f"{count:,} unit mornings of "
                     f"{len(outcomes) / count:.1f} patients, claimed {claimed:.3f}, "
                     f"observed {observed:.3f}"
                 )

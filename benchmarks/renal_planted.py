@@ -16,16 +16,16 @@ from training.metrics.binary import Scored, probability_measures
 from training.metrics.bootstrap import Bootstrap, Floats, estimates
 from training.sources.simulator import planted_risks
 from training.sources.simulator.planted import PlantedRisk
-from training.tasks.renal.admissions import Admission, admissions_of, labels_of, patients_of
+from training.tasks.renal.dataset import RenalAdmission, admissions_of, labels_of, patients_of
 
 
-def planted_for(admissions: Sequence[Admission], risks: Iterable[PlantedRisk]) -> Floats:
+def planted_for(admissions: Sequence[RenalAdmission], risks: Iterable[PlantedRisk]) -> Floats:
     """The simulator counts its first day from admission, and the model from arrival."""
     by_patient = defaultdict(list)
     for risk in risks:
         by_patient[risk.patient_id].append(risk)
 
-    def planted(admission: Admission) -> float:
+    def planted(admission: RenalAdmission) -> float:
         for risk in by_patient[admission.patient_id]:
             if abs(risk.predicted_at.timestamp() - admission.predicted_at) < DAY:
                 return risk.probability

@@ -180,7 +180,8 @@ def _announce(
     tasks = bundle.manifest.tasks
     for name in trained:
         metrics = tasks[name].metrics
-        scores = ", ".join(f"{m} {text_of(metrics[m])}" for m in headline_metrics(list(metrics)))
+        headlines = headline_metrics(name, list(metrics))
+        scores = ", ".join(f"{metric} {text_of(metrics[metric])}" for metric in headlines)
         verb = "Replaced" if name in held else "Trained"
         summary = f"{verb} {name}: {tasks[name].patients:,} patients"
         output.print(f"{summary}; in validation, {scores}" if scores else summary)

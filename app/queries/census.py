@@ -22,7 +22,7 @@ from app.storage.database import Database
 from app.tasks.discharge import DischargeTask, RiskOptions
 from app.tasks.discharge.answers import DischargeOrder
 from app.tasks.discharge.counts import ExpectedCount, expected_count
-from app.tasks.discharge.population import Population
+from app.tasks.forecast.population import Population
 from app.timeline.as_of import AsOf, FeedWarning
 from app.timeline.clock import to_datetime, to_datetime_if_dated
 

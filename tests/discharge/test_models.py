@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from app.safety import Safety
 from app.state.encoded import EncodedState, fold
 from app.tasks.discharge import DischargeTask, RiskOptions
-from app.tasks.discharge.model import DischargeModel
-from app.tasks.discharge.population import Population
+from app.tasks.forecast.model import ForecastModel
+from app.tasks.forecast.population import Population
 from app.tasks.task import PatientView
 from app.timeline.clock import DAY, HOUR
 from app.timeline.events import Event, Kind, in_known_order
@@ -20,10 +20,12 @@ from training.dataset.cohort import Timeline
 from training.metrics.exhibits import Plot
 from training.options import Options
 from training.tasks.discharge import TRAINERS
-from training.tasks.discharge.examples import patient_examples, round_the_clock
+from training.tasks.discharge.labels import ADULT_LABELS, NICU_LABELS
+from training.tasks.forecast.dataset import patient_examples, round_the_clock
 from training.tasks.trainer import Fold
 
 STORIES = {Population.ADULT: adult, Population.NICU: infant}
+LABELS = {Population.ADULT: ADULT_LABELS, Population.NICU: NICU_LABELS}
 
 
 def view(task, events, time, saved_at=()):
@@ -90,9 +92,12 @@ def test_with_shuffled_outcomes_the_model_falls_to_chance(tmp_path):
 
 @pytest.mark.parametrize("population", Population)
 def test_served_equals_trained_at_any_batch_size(bundle, task, population):
-    model, events = DischargeModel(bundle, population, SITE), STORIES[population](1000)
+    model, events = (
+        ForecastModel(bundle, LABELS[population].forecast, SITE),
+        STORIES[population](1000),
+    )
     examples, _ = patient_examples(
-        Timeline("p", events), 0, SITE, population, model.inputs, round_the_clock
+        Timeline("p", events), 0, SITE, LABELS[population], model.inputs, round_the_clock
     )
     trained = model.score_rows(examples.rows, examples.outcomes.hour).within[:, [0, 1, 3, 6, 9]]
     patients = [view(task, events, time) for time in examples.outcomes.time]
@@ -120,7 +125,10 @@ def test_saving_and_resuming_anywhere_gives_the_same_rising_curve(task, story, n
 
 @pytest.mark.parametrize("population", Population)
 def test_a_planted_future_fact_changes_no_earlier_row(bundle, population):
-    inputs, events = DischargeModel(bundle, population, SITE).inputs, STORIES[population](3)
+    inputs, events = (
+        ForecastModel(bundle, LABELS[population].forecast, SITE).inputs,
+        STORIES[population](3),
+    )
     start, _ = span(events)
     known = start + DAY
     planted = [
@@ -129,7 +137,9 @@ def test_a_planted_future_fact_changes_no_earlier_row(bundle, population):
         Event(known, Kind.CONDITION, "icd10:Q213", "Condition/x", at=start),
     ]
     before, after = (
-        patient_examples(Timeline("p", each), 0, SITE, population, inputs, round_the_clock)[0]
+        patient_examples(Timeline("p", each), 0, SITE, LABELS[population], inputs, round_the_clock)[
+            0
+        ]
         for each in (events, in_known_order([*events, *planted]))
     )
     earlier = before.outcomes.time <= known

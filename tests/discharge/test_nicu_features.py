@@ -9,9 +9,9 @@ import pytest
 from app.site import Site
 from app.site.fields import SiteFile
 from app.site.profile import Maps, SiteProfile
-from app.tasks.discharge.nicu.features import nicu_features
-from app.tasks.discharge.nicu.inputs import NicuInputs
-from app.tasks.discharge.nicu.subpopulations import subpopulations_of
+from app.tasks.forecast.nicu.features import nicu_features
+from app.tasks.forecast.nicu.inputs import NicuInputs
+from app.tasks.forecast.nicu.subpopulations import subpopulations_of
 from app.terminology.codes import standard_code
 from app.timeline.replay import Cursor
 from tests.discharge.records import events_of, note

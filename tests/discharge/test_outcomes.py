@@ -13,9 +13,10 @@ from app.tasks.discharge.counts import expected_count
 from app.timeline.clock import DAY, HOUR
 from app.timeline.events import Event, Kind, in_known_order
 from tests.discharge.hospital import START, stay
-from training.tasks.discharge.calibration import fit_hazards
-from training.tasks.discharge.examples import Outcomes, mornings
-from training.tasks.discharge.stays import Admission, Ending, admissions, moments
+from training.dataset.stays import Ending, InpatientStay, inpatient_stays
+from training.modeling.survival.examples import SurvivalOutcomes
+from training.modeling.survival.hazards import fit_hazards
+from training.tasks.forecast.dataset import mornings, row_times
 
 END = START + 3 * DAY
 EXPECTED_END = Event(END + DAY, Kind.ENCOUNTER_END, "", "Encounter/e", scheduled=True)
@@ -45,13 +46,13 @@ def order(at):
     ],
 )
 def test_how_a_stay_ended(events, until, ending):
-    assert admissions(in_known_order(events)) == [Admission(START, until, ending)]
+    assert inpatient_stays(in_known_order(events)) == [InpatientStay(START, until, ending)]
 
 
 def test_a_stay_that_nobody_closed_is_censored_when_the_next_begins():
     later = stay(START + 90 * DAY, START + 92 * DAY, source="Encounter/later")
-    first, second = admissions(in_known_order([*stay(START, None), order(END), *later]))
-    assert first == Admission(START, END, Ending.OPEN)
+    first, second = inpatient_stays(in_known_order([*stay(START, None), order(END), *later]))
+    assert first == InpatientStay(START, END, Ending.OPEN)
     assert second.ending is Ending.ORDINARY
 
 
@@ -60,25 +61,26 @@ def test_an_emergency_visit_alone_is_no_stay():
         Event(START, Kind.ENCOUNTER_START, "emergency", "Encounter/ed"),
         Event(START + DAY, Kind.ENCOUNTER_END, "home", "Encounter/ed"),
     ]
-    assert admissions(visit) == []
+    assert inpatient_stays(visit) == []
 
 
 def test_mornings_stay_at_seven_when_the_clocks_change():
     zone = ZoneInfo("Europe/Berlin")
     start, end = (datetime(2024, 3, day, 12, tzinfo=zone).timestamp() for day in (29, 31))
-    times = list(moments(Admission(start, end, Ending.ORDINARY), mornings, zone))
+    times = list(row_times(start, end, mornings, zone))
     assert [datetime.fromtimestamp(time, zone).hour for time in times] == [7, 7]
     assert times[1] - times[0] == 23 * HOUR
 
 
 def test_a_stay_with_a_mistyped_year_gives_a_years_rows_at_most():
-    admission = Admission(START - 36_500 * DAY, START, Ending.ORDINARY)
-    assert len(list(moments(admission, mornings, ZoneInfo("UTC")))) == 365
+    assert len(list(row_times(START - 36_500 * DAY, START, mornings, ZoneInfo("UTC")))) == 365
 
 
 def outcomes_of(days, ending):
     zeros = np.zeros(len(days))
-    return Outcomes(np.arange(len(days)), zeros, zeros, zeros, days * DAY, np.array(ending), zeros)
+    patients, ending = np.arange(len(days)), np.array(ending)
+    left = ending == Ending.ORDINARY
+    return SurvivalOutcomes(patients, zeros, zeros, zeros, days * DAY, left, ending, zeros)
 
 
 def test_death_is_no_discharge_and_an_open_stay_is_unknown_past_its_last_sighting():
@@ -92,7 +94,7 @@ def test_hazards_recover_a_known_rate_although_many_stays_are_open():
     leaves, exported = random.geometric(0.2, 6000) - 0.5, random.uniform(0, 12, 6000)
     ending = np.where(leaves < np.floor(exported), Ending.ORDINARY, Ending.OPEN)
     outcomes = outcomes_of(np.minimum(leaves, np.floor(exported)), ending)
-    hazards = fit_hazards(random.normal(size=(6000, 1)), outcomes)
+    hazards = fit_hazards(random.normal(size=(6000, 1)), outcomes, 10)
     [within] = hazards.within(np.zeros((1, 1)), np.zeros(1))
     assert within == pytest.approx(1 - 0.8 ** np.arange(1, 11), abs=0.025)
 

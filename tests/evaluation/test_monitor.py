@@ -18,7 +18,9 @@ from training.dataset.stays import PastStay
 from training.monitoring import Monitor
 from training.monitoring.review import review
 from training.sources import fhir
+from training.tasks.registry import TRAINERS
 
+REAL_TRAINERS = dict(TRAINERS)
 MONDAY_NOON = datetime(2024, 3, 4, 17, tzinfo=UTC).timestamp()
 RANKING = ["aspirin|oral", *(f"other {n}|oral" for n in range(8)), "furosemide|oral"]
 
@@ -91,6 +93,7 @@ class Ward:
 @pytest.fixture
 def ward(wardcast, other_hospital, tmp_path, monkeypatch):
     wardcast("train", other_hospital, "--out", tmp_path / "model")
+    TRAINERS.update(REAL_TRAINERS)  # For their monitors. The `trainers` fixture undoes it.
     url = f"sqlite:///{tmp_path}/service.db"
     monkeypatch.setenv("WARDCAST_DATABASE_URL", url)
     with closing(open_database(url)) as database:

@@ -8,7 +8,7 @@ from app.timeline.clock import HOUR
 from tests.safety.bedside import SITE, events_of
 from tests.support.charts import Chart
 from training.dataset.cohort import Timeline
-from training.tasks.renal.admissions import admissions_in
+from training.tasks.renal.dataset import admissions_in
 from training.tasks.renal.outcomes import DoseCounter, Outcome
 
 COUNTER = DoseCounter(SITE)

@@ -19,11 +19,13 @@ from training.bundling import train_bundle
 from training.dataset.cohort import Cohort, Subject
 from training.dataset.extraction import extract
 from training.dataset.shards import write_shard
+from training.metrics.explain import shap_values
 from training.options import Options
 from training.sources.simulator import planted_risks, simulate
-from training.tasks.renal import explanation, tuning
-from training.tasks.renal.admissions import admissions_of, inputs_of, labels_of
+from training.tasks.renal import evaluation as renal_evaluation
+from training.tasks.renal import tuning
 from training.tasks.renal.alerts import alerts_in
+from training.tasks.renal.dataset import admissions_of, inputs_of, labels_of
 from training.tasks.renal.trainer import RenalTrainer, held_out
 from training.tasks.trainer import Fold
 
@@ -65,7 +67,7 @@ def fold(tmp_path_factory):
     train, test = cohort_of(folder, 700).split(0.25, seed=0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tuning, "TRIALS", 3)
-        patch.setattr(explanation, "_EXPLAINED", 20)
+        patch.setattr(renal_evaluation, "_SHAP_ROWS", 20)
         yield Fold(train, test, train_bundle(train, folder / "bundle", ["renal"], Options()))
 
 
@@ -94,7 +96,7 @@ def test_drivers_agree_with_shap_and_do_not_depend_on_the_batch(fold):
     model, rows = RiskModel(fold.bundle), [a.features for a in admissions_of(fold.test)]
     risks, matrix = model.explain(rows), model.inputs.matrix(rows)
     assert model.explain(rows[3:4]) == risks[3:4]
-    values = explanation.shap_values(model, matrix[:10], matrix[-20:], 0)
+    values = shap_values(lambda x: model.probabilities(x)[:, 0], matrix[:10], matrix[-20:], 20, 0)
     chances = model.probabilities(matrix)[:, 0]
     assert values.sum(1) == pytest.approx(chances[:10] - chances[-20:].mean(), abs=1e-3)
     planted = ("musculoskeletal", "endocrine", "diabetes")

@@ -21,6 +21,8 @@ _cached_shard = lru_cache(maxsize=10)(lambda path, modified: read_shard(path))
 
 @dataclass(frozen=True, slots=True)
 class Subject:
+    """Where one patient's timeline is stored."""
+
     subject_id: int
     patient_id: str
     shard: str
@@ -29,6 +31,8 @@ class Subject:
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
+    """One patient's events."""
+
     patient_id: str
     events: Sequence[Event]
     """In known order, without those that cannot be dated. They are shared: do not change them."""
@@ -36,6 +40,8 @@ class Timeline:
 
 @dataclass(frozen=True)
 class Cohort:
+    """Some patients of an extracted dataset. Iterating gives their timelines."""
+
     folder: Path
     site: Site
     subjects: tuple[Subject, ...]

@@ -14,6 +14,8 @@ _AGE_BANDS = ((18, "0 to 17"), (45, "18 to 44"), (65, "45 to 64"), (80, "65 to 7
 
 @dataclass(frozen=True, slots=True)
 class Person:
+    """The traits by which results are broken down."""
+
     sex: str = ""
     age_years: float | None = None
     race: str = ""

@@ -8,10 +8,10 @@ from rich.table import Table as ConsoleTable
 from rich.text import Text
 
 from app.models.manifest import Estimate
+from app.tasks.registry import model_specs
 from training.metrics.exhibits import SERVED, Cell, Evaluation, Table
 
 ABSENT = "\N{EN DASH}"
-_HEADLINES = ("average_precision", "recall_at_10", "new_recall_at_10", "auroc_1d", "auroc_2d")
 _HEADLINES_SHOWN = 2
 
 
@@ -47,15 +47,17 @@ def metric_names(by_model: Mapping[str, Mapping[str, Estimate]]) -> list[str]:
     return list(dict.fromkeys(name for model in served_first(by_model) for name in by_model[model]))
 
 
-def headline_metrics(names: Sequence[str]) -> list[str]:
-    ranked = [name for name in _HEADLINES if name in names]
+def headline_metrics(model: str, names: Sequence[str]) -> list[str]:
+    """Of the metrics that were measured, those that the model's task puts first."""
+    spec = model_specs().get(model)
+    ranked = [name for name in (spec.headline_metrics if spec else ()) if name in names]
     ranked += [name for name in names if name.startswith("auroc")]
     return list(dict.fromkeys(ranked or names))[:_HEADLINES_SHOWN]
 
 
 def headline_table(task: str, evaluation: Evaluation) -> Table:
     metrics = evaluation.metrics
-    names = headline_metrics(metric_names(metrics))
+    names = headline_metrics(task, metric_names(metrics))
     rows: list[list[Cell]] = [
         [model, *map(metrics[model].get, names)]
         for model in served_first(metrics)

@@ -1,4 +1,4 @@
-"""Training and testing by fold, and what came of it."""
+"""Training and testing by fold."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -23,7 +23,9 @@ BASELINE_FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Design:
+class StudyDesign:
+    """How the patients are split for an evaluation, and which model is judged."""
+
     description: str
     splits: Sequence[tuple[Cohort, Cohort]]
     """Each fold's training and test patients."""
@@ -32,8 +34,10 @@ class Design:
 
 
 @dataclass
-class Findings:
-    design: Design
+class EvaluationResults:
+    """Every task's evaluation on one cohort, which is all that the report shows."""
+
+    design: StudyDesign
     data: DataOrigin
     seed: int
     cohort: Summary
@@ -44,23 +48,23 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
 
 
-def by_folds(cohort: Cohort, count: int, seed: int) -> Design:
+def by_folds(cohort: Cohort, count: int, seed: int) -> StudyDesign:
     if count > len(cohort):
         raise InvalidInput(f"{count} folds need as many patients, and the data has {len(cohort)}")
     description = (
         f"Cross-validation in {count} folds by patient. Each patient is scored once, by models and "
         "baselines that were fitted on the other folds."
     )
-    return Design(description, cohort.folds(count, seed))
+    return StudyDesign(description, cohort.folds(count, seed))
 
 
-def of_model(cohort: Cohort, model: ModelBundle, seed: int) -> Design:
+def of_model(cohort: Cohort, model: ModelBundle, seed: int) -> StudyDesign:
     count = min(BASELINE_FOLDS, len(cohort))
     description = (
         f"Model {model.version} is scored, as it is, on every patient. The baselines are fitted on "
         f"this data in {count} folds by patient, so none is scored on patients that it has seen."
     )
-    return Design(description, cohort.folds(count, seed), model)
+    return StudyDesign(description, cohort.folds(count, seed), model)
 
 
 def require_real_dates(data: DataOrigin) -> None:
@@ -71,7 +75,7 @@ def require_real_dates(data: DataOrigin) -> None:
         )
 
 
-def by_time(cohort: Cohort, held_out: float) -> Design:
+def by_time(cohort: Cohort, held_out: float) -> StudyDesign:
     require_real_dates(cohort.site.profile.data)
     earlier, later = cohort.split_by_time(held_out)
     if not len(earlier) or earlier.until is None:
@@ -81,14 +85,14 @@ def by_time(cohort: Cohort, held_out: float) -> Design:
         f"A temporal split at {day}. Models and baselines are fitted on what was known by then of "
         f"{len(earlier):,} patients, and scored on the {len(later):,} who first came afterwards."
     )
-    return Design(description, [(earlier, later)])
+    return StudyDesign(description, [(earlier, later)])
 
 
 def evaluate(
-    cohort: Cohort, design: Design, tasks: Sequence[str], options: Options, scratch: Path
-) -> Findings:
+    cohort: Cohort, design: StudyDesign, tasks: Sequence[str], options: Options, scratch: Path
+) -> EvaluationResults:
     folds = list(_folds(design, tasks, options, scratch))
-    findings = Findings(design, cohort.site.profile.data, options.seed, summarise(cohort))
+    findings = EvaluationResults(design, cohort.site.profile.data, options.seed, summarise(cohort))
     bundles = [design.model] if design.model else [fold.bundle for fold in folds]
     kept = options.checkpoints and options.checkpoints / run_digest(cohort, options) / "baselines"
     for task in tasks:
@@ -112,7 +116,9 @@ def evaluate(
     return findings
 
 
-def _folds(design: Design, tasks: Sequence[str], options: Options, scratch: Path) -> Iterator[Fold]:
+def _folds(
+    design: StudyDesign, tasks: Sequence[str], options: Options, scratch: Path
+) -> Iterator[Fold]:
     for number, (train, test) in enumerate(design.splits, start=1):
         if design.model is None:
             console.print(f"Fold {number} of {len(design.splits)}")

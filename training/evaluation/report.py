@@ -16,7 +16,7 @@ from app.timeline.events import Kind
 from training.dataset.people import SMALLEST_GROUP, demographic_groups
 from training.dataset.summary import Summary
 from training.evaluation.figures import headline_metrics, metric_names, served_first
-from training.evaluation.findings import Findings
+from training.evaluation.findings import EvaluationResults
 from training.evaluation.pages import render
 from training.metrics.exhibits import SERVED, Cell, Evaluation, Plot, Table
 from training.metrics.plots import line_styles, new_axes, plot_of
@@ -27,7 +27,7 @@ _LOWER_IS_BETTER = ("brier", "error", "loss")
 
 
 @dataclass(frozen=True)
-class Verdict:
+class HeadlineComparison:
     """One headline figure against the baseline that does best on it."""
 
     task: str
@@ -39,7 +39,7 @@ class Verdict:
     outcome: str
 
 
-def write_report(findings: Findings, out: Path) -> None:
+def write_report(findings: EvaluationResults, out: Path) -> None:
     evaluations = findings.evaluations
     page = render(
         "report.html",
@@ -49,7 +49,7 @@ def write_report(findings: Findings, out: Path) -> None:
         verdicts=[v for task, found in evaluations.items() for v in _verdicts(task, found)],
         glossary=dict(_glossary(evaluations)),
         cohort=_cohort_tables(findings.cohort),
-        comparisons={task: list(_comparisons(found)) for task, found in evaluations.items()},
+        comparisons={task: list(_comparisons(task, found)) for task, found in evaluations.items()},
     )
     out.mkdir(parents=True, exist_ok=True)
     for name, figures in (
@@ -60,7 +60,7 @@ def write_report(findings: Findings, out: Path) -> None:
     (out / "report.html").write_text(page, "utf-8")
 
 
-def labels_of(findings: Findings) -> list[str]:
+def labels_of(findings: EvaluationResults) -> list[str]:
     """What a reader must know before any figure."""
     data, labels = findings.data, []
     if data.simulated:
@@ -96,9 +96,9 @@ def _glossary(evaluations: Mapping[str, Evaluation]) -> Iterator[tuple[str, str]
             yield name, meaning
 
 
-def _verdicts(task: str, evaluation: Evaluation) -> Iterator[Verdict]:
+def _verdicts(task: str, evaluation: Evaluation) -> Iterator[HeadlineComparison]:
     served = evaluation.metrics.get(SERVED, {})
-    for metric in headline_metrics(list(served)):
+    for metric in headline_metrics(task, list(served)):
         sign = -1 if any(word in metric for word in _LOWER_IS_BETTER) else 1
         rivals = {
             model: figures[metric]
@@ -110,13 +110,17 @@ def _verdicts(task: str, evaluation: Evaluation) -> Iterator[Verdict]:
         outcome = "not compared" if gap is None else "not clearly different"
         if gap is not None and (gap.low > 0 or gap.high < 0):
             outcome = "better" if sign * gap.value > 0 else "worse"
-        yield Verdict(task, metric, served[metric], best, rivals.get(best or ""), gap, outcome)
+        yield HeadlineComparison(
+            task, metric, served[metric], best, rivals.get(best or ""), gap, outcome
+        )
 
 
-def _comparisons(evaluation: Evaluation) -> Iterator[Table | Plot]:
+def _comparisons(task: str, evaluation: Evaluation) -> Iterator[Table | Plot]:
     metrics, margins = evaluation.metrics, evaluation.margins
     if len(metrics) > 1:
-        yield from (_forest(metrics, name) for name in headline_metrics(metric_names(metrics)))
+        yield from (
+            _forest(metrics, name) for name in headline_metrics(task, metric_names(metrics))
+        )
     yield _by_metric("All figures", metrics, "")
     for kind, caption in (
         ("difference", "Wardcast minus each baseline, on the same resamples of patients."),

@@ -27,6 +27,8 @@ class Plot:
 
 @dataclass
 class Evaluation:
+    """One task's results: its figures against the baselines, and its tables and plots."""
+
     summary: str
     """What was predicted, for whom, and how often, in a sentence or two."""
     metrics: dict[str, dict[str, Estimate]]

@@ -25,7 +25,8 @@ class PrivacyFloor:
     ORDER_SET: Final = 5
     # The service quotes this one to its callers, so it is defined there.
     ASSOCIATION: Final = counts.FEWEST_PATIENTS
-    DISCHARGE_INPUT: Final = 10
+    FORECAST_INPUT: Final = 10
+    RENAL_INPUT: Final = 11
 
 
 class PatientCounts(Counter[Item]):

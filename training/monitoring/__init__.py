@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
+from typing import Any
 
 from sqlalchemy import ColumnElement, and_, func, select
 
@@ -20,23 +21,24 @@ from app.timeline.events import Event
 from training.dataset.extraction import dated_events
 from training.dataset.inputs import InputTally
 from training.dataset.stays import stays_of
-from training.monitoring.predictions import (
-    LIVE_WITHIN,
-    Chance,
-    Period,
-    Prediction,
-    judge_forecasts,
-    judge_rankings,
-    monday_of,
-    prediction_in,
-)
-from training.monitoring.scores import HORIZONS, Scores
+from training.monitoring.calls import LIVE_WITHIN, calls_in, monday_of
+from training.monitoring.scores import LiveScores
+from training.tasks.monitor import AuditedCall, OutcomeMonitor, ServicePeriod
+from training.tasks.registry import monitors
+
+_Calls = list[dict[str, AuditedCall[Any]]]
+"""For each of a patient's audit rows, its answers by model."""
 
 
 @dataclass
 class Observations:
-    weeks: defaultdict[Period, Scores] = field(default_factory=lambda: defaultdict(Scores))
-    modes: defaultdict[str, Scores] = field(default_factory=lambda: defaultdict(Scores))
+    """All that the monitor gathered, before it is turned into figures."""
+
+    monitors: dict[str, OutcomeMonitor[Any]]
+    weeks: defaultdict[ServicePeriod, LiveScores] = field(
+        default_factory=lambda: defaultdict(LiveScores)
+    )
+    modes: defaultdict[str, LiveScores] = field(default_factory=lambda: defaultdict(LiveScores))
     """All the weeks of each mode together."""
     inputs: defaultdict[date, InputTally] = field(default_factory=lambda: defaultdict(InputTally))
     cards: defaultdict[tuple[date, str], Counter[str]] = field(
@@ -46,12 +48,14 @@ class Observations:
     other_versions: dict[str, int] = field(default_factory=dict)
     """Calls that other models answered, which are left out."""
 
-    def scores_for(self, period: Period) -> tuple[Scores, Scores]:
+    def scores_for(self, period: ServicePeriod) -> tuple[LiveScores, LiveScores]:
         return self.weeks[period], self.modes[period.mode]
 
 
 @dataclass(frozen=True)
 class Monitor:
+    """Follows up one bundle's audited answers between two times, patient by patient."""
+
     database: Database
     bundle: ModelBundle
     site: Site
@@ -61,41 +65,34 @@ class Monitor:
 
     def observe(self) -> Observations:
         """Holds one patient's record and answers at a time."""
-        found = Observations(other_versions=self._other_versions())
-        for patient, predictions, events in self._patients():
-            self._judge(found, patient, predictions, events)
+        found = Observations(monitors(), other_versions=self._other_versions())
+        for patient, rows, events in self._patients(found):
+            periods = [next(iter(row.values())).period for row in rows]
+            for period in periods:
+                for scores in found.scores_for(period):
+                    scores.add_call(patient)
+            # Whoever saw an answer may have been led by it, so modes never stand in for each other.
+            for mode in {period.mode for period in periods}:
+                self._judge(found, patient, mode, rows, events)
             stays = stays_of(events)
-            for week in {prediction.period.week for prediction in predictions}:
+            for week in {period.week for period in periods}:
                 found.inputs[week].add(events, stays, *self._span_of(week))
         self._count_cards(found)
         return found
 
     def _judge(
-        self, found: Observations, patient: str, made: Sequence[Prediction], events: list[Event]
+        self, found: Observations, patient: str, mode: str, rows: _Calls, events: list[Event]
     ) -> None:
-        for prediction in made:
-            for scores in found.scores_for(prediction.period):
-                scores.add_call(patient)
-        # Whoever saw a ranking may have been led by it, so the modes never stand in for each other.
-        for mode in {prediction.period.mode for prediction in made}:
-            predictions = [p for p in made if p.period.mode == mode]
-            orders, chances = judge_rankings(predictions, events)
-            for order in orders:
-                for scores in found.scores_for(order.prediction.period):
-                    scores.add_order(patient, order)
-            ranked = (("medications", chance) for chance in chances)
-            for subject, chance in (*ranked, *self._forecasts(predictions, events)):
-                for scores in found.scores_for(chance.prediction.period):
-                    scores.add_chance(patient, subject, chance)
+        for model, monitor in found.monitors.items():
+            calls = [row[model] for row in rows if model in row and row[model].period.mode == mode]
+            calls.sort(key=lambda call: call.time)
+            for judgement in (
+                monitor.judge(calls, events, self.now, self.site.zone) if calls else ()
+            ):
+                for scores in found.scores_for(judgement.period):
+                    scores.add(patient, model, judgement)
 
-    def _forecasts(
-        self, predictions: Sequence[Prediction], events: list[Event]
-    ) -> Iterator[tuple[str, Chance]]:
-        for days in HORIZONS:
-            for chance in judge_forecasts(predictions, events, days, self.now, self.site.zone):
-                yield f"{chance.prediction.forecast_task}_{days}d", chance
-
-    def _patients(self) -> Iterator[tuple[str, list[Prediction], list[Event]]]:
+    def _patients(self, found: Observations) -> Iterator[tuple[str, _Calls, list[Event]]]:
         log, version = tables.audit.c, self.bundle.version
         query = select(log.patient_id).distinct()
         query = query.where(self._is_patient_call(), log.model_version == version)
@@ -112,13 +109,12 @@ class Monitor:
             done.add(owners[0])
             ids = list(map(patient_id_of, owners))
             read = (
-                prediction_in(row, self.site.zone)
+                calls_in(row, found.monitors, self.site.zone)
                 for _, row in audit.search(self.database, ids, self.since, self.until)
                 if row.model_version == version and not is_console(row.user_id)
             )
-            made = [p for p in read if p.ranking is not None or p.within_days is not None]
-            if made:
-                yield owners[0], sorted(made, key=lambda p: p.time), events
+            if answered := list(filter(None, read)):
+                yield owners[0], answered, events
 
     def _span_of(self, week: date) -> tuple[float, float]:
         monday = datetime.combine(week, time(), self.site.zone)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -14,17 +15,12 @@ from training.evaluation.report import model_labels
 from training.metrics.curves import calibration_plot
 from training.metrics.exhibits import Cell, Plot, Table
 from training.monitoring import Observations
+from training.tasks.monitor import OutcomeMonitor
+from training.tasks.registry import monitors
 
 Metrics = dict[str, dict[str, Estimate]]
 
 LARGE_SHIFT = 0.25
-_MEDICATIONS = ("recall_at_5", "recall_at_10", "recall_of_listed", "predicted", "observed")
-_DISCHARGE = ("auroc_1d", "auroc_2d", "predicted_1d", "observed_1d", "calibration_error_1d")
-_PLOTTED = {
-    "medications": "listed drugs",
-    "discharge_1d": "discharge within a day",
-    "nicu_1d": "discharge from the NICU within a day",
-}
 
 
 class PeriodFigures(BaseModel):
@@ -35,7 +31,7 @@ class PeriodFigures(BaseModel):
     metrics: Metrics
 
 
-class Cards(BaseModel):
+class WeeklyCards(BaseModel):
     week: date
     kind: str
     shown: int
@@ -44,7 +40,7 @@ class Cards(BaseModel):
     unanswered: int
 
 
-class Inputs(BaseModel):
+class WeeklyInputs(BaseModel):
     week: date
     patient_days: float
     events_per_day: dict[str, float]
@@ -52,34 +48,40 @@ class Inputs(BaseModel):
     """Population stability indices against the training data, largest first."""
 
 
-class Review(BaseModel):
+class MonitorReport(BaseModel):
+    """The contents of `monitor.json`."""
+
     version: str
     training: Metrics
     training_events_per_day: dict[str, float]
     periods: list[PeriodFigures]
-    cards: list[Cards]
-    inputs: list[Inputs]
+    cards: list[WeeklyCards]
+    inputs: list[WeeklyInputs]
     other_versions: dict[str, int]
 
 
-def review(found: Observations, bundle: ModelBundle) -> Review:
+def review(found: Observations, bundle: ModelBundle) -> MonitorReport:
     tasks = bundle.manifest.tasks
-    profiled = tasks.get("medications") or tasks.get("discharge")
-    trained = profiled.inputs if profiled else InputProfile()
+    trained = next((tasks[name].inputs for name in found.monitors if name in tasks), InputProfile())
     periods = []
     for mode, whole in sorted(found.modes.items()):
         weeks = {p.week: found.weeks[p] for p in sorted(found.weeks) if p.mode == mode}
         periods += [
-            PeriodFigures(mode=mode, week=week, counts=scores.counts(), metrics=scores.metrics())
+            PeriodFigures(
+                mode=mode,
+                week=week,
+                counts=scores.counts(found.monitors),
+                metrics=scores.metrics(found.monitors),
+            )
             for week, scores in [*weeks.items(), (None, whole)]
         ]
-    return Review(
+    return MonitorReport(
         version=bundle.version,
         training={name: task.metrics for name, task in tasks.items()},
         training_events_per_day=trained.events_per_day,
         periods=periods,
         cards=[
-            Cards(
+            WeeklyCards(
                 week=week,
                 kind=kind,
                 shown=outcomes.total(),
@@ -88,7 +90,7 @@ def review(found: Observations, bundle: ModelBundle) -> Review:
             for (week, kind), outcomes in sorted(found.cards.items())
         ],
         inputs=[
-            Inputs(
+            WeeklyInputs(
                 week=week,
                 patient_days=round(tally.days, 1),
                 events_per_day=tally.events_per_day(),
@@ -100,18 +102,22 @@ def review(found: Observations, bundle: ModelBundle) -> Review:
     )
 
 
-def tables_of(result: Review) -> list[Table]:
+def tables_of(result: MonitorReport) -> list[Table]:
     tables = [
-        *_task_tables(result, "medications", "orders", _MEDICATIONS),
-        *_task_tables(result, "discharge", "discharge_forecasts_1d", _DISCHARGE),
-        *_task_tables(result, "nicu", "nicu_forecasts_1d", _DISCHARGE),
+        *(
+            table
+            for name, monitor in monitors().items()
+            for table in _task_tables(result, name, monitor)
+        ),
         _card_table(result),
         _input_table(result),
     ]
     return [table for table in tables if table.rows]
 
 
-def write_review(result: Review, found: Observations, bundle: ModelBundle, out: Path) -> None:
+def write_review(
+    result: MonitorReport, found: Observations, bundle: ModelBundle, out: Path
+) -> None:
     tasks = bundle.manifest.tasks
     page = render(
         "monitor.html",
@@ -125,7 +131,9 @@ def write_review(result: Review, found: Observations, bundle: ModelBundle, out: 
     (out / "monitor.html").write_text(page, "utf-8")
 
 
-def _task_tables(result: Review, task: str, count: str, names: tuple[str, ...]) -> Iterator[Table]:
+def _task_tables(result: MonitorReport, task: str, monitor: OutcomeMonitor[Any]) -> Iterator[Table]:
+    count, names = next(iter(monitor.counts)), monitor.columns
+
     def row(period: PeriodFigures) -> list[Cell]:
         patients = period.counts["patients"]
         figures = map(period.metrics[task].get, names)
@@ -145,7 +153,7 @@ def _task_tables(result: Review, task: str, count: str, names: tuple[str, ...]) 
             yield Table(f"{task}, {mode}", header, [*live, trained])
 
 
-def _card_table(result: Review) -> Table:
+def _card_table(result: MonitorReport) -> Table:
     header = ["Week of", "Kind", "Shown", "Accepted", "Overridden", "No feedback", "Acceptance"]
     rows = [[str(c.week), *c.model_dump(exclude={"week"}).values()] for c in result.cards]
     for row, cards in zip(rows, result.cards, strict=True):
@@ -153,7 +161,7 @@ def _card_table(result: Review) -> Table:
     return Table("Cards", header, rows, "Acceptance is out of all the cards shown.")
 
 
-def _input_table(result: Review) -> Table:
+def _input_table(result: MonitorReport) -> Table:
     kinds = list(result.training_events_per_day)
 
     def rates(per_day: Mapping[str, float]) -> list[Cell]:
@@ -178,14 +186,15 @@ def _input_table(result: Review) -> Table:
     return Table("Inputs", header, rows, caption)
 
 
-def _shifts(week: Inputs) -> str:
+def _shifts(week: WeeklyInputs) -> str:
     large = [f"{name} {index:.2f}" for name, index in week.shifts.items() if index > LARGE_SHIFT]
     listed = ", ".join(large[:3]) + (f" and {len(large) - 3} more" if len(large) > 3 else "")
     return listed or ("none" if week.shifts else "too few events")
 
 
 def _plots(found: Observations) -> Iterator[Plot]:
-    for subject, title in _PLOTTED.items():
-        modes = sorted(found.modes.items())
-        if scored := {mode: rows for mode, scores in modes if (rows := scores.scored(subject))}:
-            yield calibration_plot(scored, f"Calibration: {title}")
+    for model, monitor in found.monitors.items():
+        by_mode = {mode: scores.series(model) for mode, scores in sorted(found.modes.items())}
+        for name, title in monitor.plots.items():
+            if scored := {mode: series[name] for mode, series in by_mode.items() if name in series}:
+                yield calibration_plot(scored, f"Calibration: {title}")

@@ -1,5 +1,13 @@
 """Everything that can be trained, by the name that `--tasks` takes."""
 
+from typing import Any
+
 from training.tasks import discharge, medications, orders, renal
+from training.tasks.monitor import Monitored, OutcomeMonitor
 
 TRAINERS = medications.TRAINERS | orders.TRAINERS | renal.TRAINERS | discharge.TRAINERS
+
+
+def monitors() -> dict[str, OutcomeMonitor[Any]]:
+    """By model, for the trainers that have one."""
+    return {name: each.monitor for name, each in TRAINERS.items() if isinstance(each, Monitored)}

@@ -20,6 +20,8 @@ class NotEnoughData(WardcastError):
 
 @dataclass(frozen=True)
 class Trained:
+    """What a trainer says of its model, for the manifest and the model card."""
+
     patients: int
     population: str
     method: str
@@ -32,6 +34,8 @@ class Trained:
 
 @dataclass(frozen=True)
 class Fold:
+    """One split of an evaluation, and the model to judge on it."""
+
     train: Cohort
     """For fitting the baselines, and nothing else."""
     test: Cohort
@@ -58,6 +62,8 @@ def fitting_baselines() -> Iterator[None]:
 
 
 class Trainer(Protocol):
+    """Trains and evaluates one model. With a `monitor` attribute, it is also `Monitored`."""
+
     def train(self, cohort: Cohort, folder: Path, options: Options) -> Trained:
         """Writes ONNX and JSON files into `folder`, which becomes `BUNDLE/<task name>/`."""
 

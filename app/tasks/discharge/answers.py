@@ -1,17 +1,29 @@
-"""What the discharge task answers."""
+"""What the discharge task forecasts, and what it answers."""
 
-from dataclasses import dataclass, field
-from datetime import date, datetime
+from dataclasses import dataclass
+from datetime import datetime
 
-from app.tasks.discharge.model import Driver
-from app.tasks.discharge.population import Population
-from app.tasks.task import Answer
+from app.tasks.forecast.answers import ForecastAnswer
+from app.tasks.forecast.model import Forecast
+from app.tasks.forecast.population import Population
 
+HORIZONS = (1, 2, 4, 7, 10)
 
-@dataclass(frozen=True, slots=True)
-class RiskOptions:
-    explain: bool = True
-    """Without it, `drivers` is left empty."""
+ADULT_DISCHARGE = Forecast(
+    name="discharge",
+    event="discharge",
+    output="an adult's probability of leaving hospital alive within 1 to 10 days",
+    horizons=HORIZONS,
+    explained_horizon=2,
+)
+NICU_DISCHARGE = Forecast(
+    name="nicu",
+    event="discharge",
+    output="a newborn's probability of leaving hospital within 1 to 10 days",
+    horizons=HORIZONS,
+    explained_horizon=2,
+    population=Population.NICU,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,14 +34,8 @@ class DischargeOrder:
 
 
 @dataclass(kw_only=True)
-class DischargeRisk(Answer):
-    population: Population | None = None
-    within_days: dict[str, float] | None = None
+class DischargeRisk(ForecastAnswer):
     """The probability of leaving hospital alive within 1, 2, 4, 7 and 10 days."""
-    expected_date: date | None = None
-    """The first local date by whose end discharge is more likely than not; null past 10 days."""
-    drivers: list[Driver] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
-    """Inputs that the record lacks. The forecast was made without them."""
+
     discharge_order: DischargeOrder | None = None
     """The latest of this stay. The forecast does not use it."""

@@ -1,9 +1,9 @@
 """The card that says discharge is near, while there is still time to plan it."""
 
-from app.tasks.advice import Advice, Passage
+from app.tasks.advice import Advice
 from app.tasks.discharge.answers import DischargeRisk
-from app.tasks.discharge.model import HORIZONS
-from app.tasks.discharge.population import Population
+from app.tasks.forecast.cards import forecast_passages, percent
+from app.tasks.forecast.population import Population
 
 # An infant's discharge takes longer to arrange: equipment, screening and teaching the parents.
 _NOTICE_DAYS = {Population.ADULT: "2", Population.NICU: "4"}
@@ -21,24 +21,11 @@ def discharge_advice(risk: DischargeRisk) -> Advice:
     assert risk.population is not None
     assert risk.within_days is not None
     days = _NOTICE_DAYS[risk.population]
-    forecast = [
-        f"Within {h} day{'s' if h > 1 else ''}: {_percent(risk.within_days[str(h)])}"
-        for h in HORIZONS
-    ]
-    passages = [
-        Passage("Chance of discharge", [*forecast, f"Expected date: {risk.expected_date}"]),
-        Passage("Main drivers", [driver.in_words for driver in risk.drivers]),
-        Passage("Forecast without", risk.missing),
-    ]
     return Advice(
         kind="discharge",
-        summary=f"Discharge is likely within {days} days ({_percent(risk.within_days[days])}): "
+        summary=f"Discharge is likely within {days} days ({percent(risk.within_days[days])}): "
         "consider starting to plan it",
-        passages=passages,
+        passages=forecast_passages(risk, "Chance of discharge"),
         model=risk.model,
         facts=[f"discharge expected {risk.expected_date}"],
     )
-
-
-def _percent(probability: float) -> str:
-    return "over 99%" if probability > 0.99 else f"{probability:.0%}"

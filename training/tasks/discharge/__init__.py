@@ -1,7 +1,6 @@
 """Training and evaluating the discharge models."""
 
-from training.tasks.discharge.adult.trainer import AdultTrainer
-from training.tasks.discharge.nicu.trainer import NicuTrainer
+from training.tasks.discharge.trainer import AdultDischargeTrainer, NicuTrainer
 from training.tasks.trainer import Trainer
 
-TRAINERS: dict[str, Trainer] = {"discharge": AdultTrainer(), "nicu": NicuTrainer()}
+TRAINERS: dict[str, Trainer] = {"discharge": AdultDischargeTrainer(), "nicu": NicuTrainer()}

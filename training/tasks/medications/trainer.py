@@ -17,6 +17,7 @@ from training.tasks.medications.export import LogitScaling, PretrainedMedication
 from training.tasks.medications.fitting import FittedRanker, ServedLearner, learn
 from training.tasks.medications.metrics import RankingResults, RankingScorer
 from training.tasks.medications.model import MedicationsNetwork
+from training.tasks.medications.monitor import MedicationsMonitor
 from training.tasks.medications.vocabulary import VocabularyStats, build_vocabulary
 from training.tasks.trainer import Fold, Trained, folds_with_model
 
@@ -30,6 +31,8 @@ _CALIBRATOR = Calibrator(fewest_outcomes=500, solver="newton-cholesky", decimals
 
 class MedicationsTrainer:
     """Trains and evaluates the model that ranks a patient's next medication orders."""
+
+    monitor = MedicationsMonitor()
 
     def train(self, cohort: Cohort, folder: Path, options: Options) -> Trained:
         pretrained = PretrainedMedications.read(options.start_from)

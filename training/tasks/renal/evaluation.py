@@ -3,30 +3,34 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from app.progress import track
 from app.safety import Safety
 from app.tasks.renal.features import POPULATION
-from app.tasks.renal.risk import TASK, THRESHOLDS, RiskModel
-from training.metrics.binary import Scored, discrimination
-from training.metrics.bootstrap import Bootstrap, estimates, margins_of, metrics_of
-from training.metrics.curves import (
-    calibration_plot,
-    decision_plot,
-    precision_recall_plot,
-    roc_plot,
-)
+from app.tasks.renal.risk import TASK, THRESHOLDS, Matrix, RiskModel
+from training.metrics.binary import Scored
+from training.metrics.binary_report import BinaryReport, Curve
+from training.metrics.bootstrap import Bootstrap, Floats, estimates
 from training.metrics.exhibits import SERVED, Cell, Evaluation, Plot, Table
-from training.metrics.subgroups import subgroup_table
-from training.tasks.renal.admissions import Admission, admissions_of
+from training.metrics.explain import shap_values
+from training.metrics.plots import shap_summary
+from training.tasks.renal.baselines import tuned_logistic
 from training.tasks.renal.burden import Burden
-from training.tasks.renal.explanation import shap_plot
-from training.tasks.renal.logistic import Logistic
-from training.tasks.renal.scores import by_threshold, figures_of, require_enough
+from training.tasks.renal.dataset import (
+    RenalAdmission,
+    admissions_of,
+    labels_of,
+    patients_of,
+    require_enough,
+)
 from training.tasks.trainer import Fold, NotEnoughData, folds_with_model
 
 RULES = "rules"
 _TITLES = {"any": "any inappropriate dose", "1_per_day": "one or more a day"}
+# What ends each threshold's metric names: `auroc` is for any dose, `auroc_1_per_day` for one a day.
+_SUFFIXES = {name: "" if name == "any" else f"_{name}" for name in THRESHOLDS}
+_SHAP_ROWS, _SHAP_BACKGROUND = 120, 20
 
 
 def evaluate(folds: Sequence[Fold], seed: int) -> Evaluation:
@@ -57,54 +61,72 @@ def _risk_evaluation(folds: Sequence[Fold], seed: int) -> Evaluation:
     remark = ""
     try:
         scores["logistic"] = [
-            _baseline(fold, seed)(found).astype(np.float32) for fold, found in tests
+            _baseline(fold, found, seed).astype(np.float32) for fold, found in tests
         ]
     except NotEnoughData as shortage:
         remark = f" The logistic baseline was not fitted: {shortage}."
     scored = {name: by_threshold(admissions, np.vstack(parts)) for name, parts in scores.items()}
     people = {admission.patient_id: admission.person for admission in reversed(admissions)}
-    bootstrap = Bootstrap(len(people), seed)
-    figures = {name: figures_of(bootstrap, rows) for name, rows in scored.items()}
-    groups = subgroup_table(
-        bootstrap,
-        [people[patient_id] for patient_id in sorted(people)],
-        lambda part: discrimination(part, scored[SERVED]["any"]),
-    )
-    exhibits: list[Table | Plot] = [_outcome_table(admissions, scored[SERVED]), *_plots(scored)]
-    exhibits += [shap_plot(models[0], inputs[0], seed), groups]
+    numbered = [people[patient_id] for patient_id in sorted(people)]
+    report = BinaryReport(scored, numbered, Bootstrap(len(people), seed))
+    exhibits: list[Table | Plot] = [
+        _outcome_table(admissions, scored[SERVED]),
+        *_plots(report, scored[SERVED]),
+        _shap_plot(models[0], inputs[0], seed),
+        report.subgroups([_SUFFIXES["any"]], ["auroc", "auprc"]),
+    ]
     summary = (
         f"The risk model was tested on {len(admissions):,} admissions of {len(people):,} patients. "
         f"{POPULATION} are scored at 24 hours; only later doses count as outcomes.{remark}"
     )
-    return Evaluation(summary, metrics_of(figures), margins_of(figures), exhibits)
+    return report.evaluation(summary, exhibits)
 
 
-def _baseline(fold: Fold, seed: int) -> Logistic:
+def by_threshold(
+    admissions: Sequence[RenalAdmission], probabilities: ArrayLike
+) -> dict[str, Scored]:
+    """Keyed by what ends each threshold's metric names."""
+    labels, patients, scores = (
+        labels_of(admissions),
+        patients_of(admissions),
+        np.asarray(probabilities),
+    )
+    return {
+        key: Scored(labels[:, k], scores[:, k], patients)
+        for k, key in enumerate(_SUFFIXES.values())
+    }
+
+
+def _baseline(fold: Fold, test: Sequence[RenalAdmission], seed: int) -> Floats:
     admissions = admissions_of(fold.train)
     require_enough(admissions)
-    return Logistic.tuned(admissions, seed)
+    return tuned_logistic(admissions, seed)(test)
 
 
-def _outcome_table(admissions: Sequence[Admission], served: dict[str, Scored]) -> Table:
+def _outcome_table(admissions: Sequence[RenalAdmission], served: dict[str, Scored]) -> Table:
     rows: list[list[Cell]] = [
         [name, int(rows.labels.sum()), float(rows.labels.mean()), float(rows.scores.mean())]
-        for name, rows in served.items()
+        for name, rows in zip(THRESHOLDS, served.values(), strict=True)
     ]
     days = np.median([admission.outcome.days_at_risk for admission in admissions])
     header = ["Inappropriate doses", "Admissions", "Observed share", "Mean prediction"]
     return Table("Outcomes", header, rows, f"The median time at risk was {days:.1f} days.")
 
 
-def _plots(scored: dict[str, dict[str, Scored]]) -> list[Plot]:
+def _plots(report: BinaryReport, served: dict[str, Scored]) -> list[Plot]:
     plots = []
-    for threshold in THRESHOLDS:
-        models = {name: rows[threshold] for name, rows in scored.items()}
-        if not 0 < models[SERVED].labels.sum() < len(models[SERVED].labels):
-            continue
-        about = _TITLES.get(threshold, f"{THRESHOLDS[threshold]} or more a day")
-        if threshold == "any":
-            plots.append(roc_plot(models, f"ROC curve: {about}"))
-            plots.append(precision_recall_plot(models, f"Precision and recall: {about}"))
-        plots.append(calibration_plot(models, f"Calibration: {about}"))
-        plots.append(decision_plot(models, f"Decision curve: {about}"))
+    for threshold, key in _SUFFIXES.items():
+        if 0 < served[key].labels.sum() < len(served[key].labels):
+            about = _TITLES.get(threshold, f"{THRESHOLDS[threshold]} or more a day")
+            ranking: list[Curve] = ["roc", "precision_recall"] if threshold == "any" else []
+            plots += report.curves(key, f": {about}", [*ranking, "calibration", "decision"])
     return plots
+
+
+def _shap_plot(model: RiskModel, features: Matrix, seed: int) -> Plot:
+    rows = features[np.random.default_rng(seed).permutation(len(features))[:_SHAP_ROWS]]
+    values = shap_values(
+        lambda x: model.probabilities(x)[:, 0], rows, features, _SHAP_BACKGROUND, seed
+    )
+    caption = f"Change in the risk of any inappropriate dose, for {len(rows)} test admissions."
+    return shap_summary("What drives the risk", values, rows, model.inputs.names, caption)

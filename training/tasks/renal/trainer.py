@@ -9,14 +9,14 @@ from app.models.sessions import OnnxSession
 from app.tasks.renal.features import POPULATION
 from app.tasks.renal.risk import GRAPH, INPUTS
 from training.dataset.cohort import Cohort
+from training.metrics.binary_report import outcome_figures
 from training.metrics.bootstrap import Bootstrap, estimates
 from training.metrics.exhibits import Evaluation
 from training.options import Options
-from training.tasks.renal.admissions import Admission, admissions_of, inputs_of
-from training.tasks.renal.evaluation import evaluate
-from training.tasks.renal.logistic import Logistic
-from training.tasks.renal.network import graph_of, tuned_network
-from training.tasks.renal.scores import by_threshold, figures_of, require_enough
+from training.tasks.renal.baselines import tuned_logistic
+from training.tasks.renal.dataset import RenalAdmission, admissions_of, inputs_of, require_enough
+from training.tasks.renal.evaluation import by_threshold, evaluate
+from training.tasks.renal.model import graph_of, tuned_network
 from training.tasks.renal.tuning import FOLDS, TRIALS, folds_of
 from training.tasks.trainer import Fold, Trained
 
@@ -24,6 +24,8 @@ HELD_OUT = 0.2
 
 
 class RenalTrainer:
+    """Trains the risk of inappropriate doses, and reports the rule pack's alert burden too."""
+
     def train(self, cohort: Cohort, folder: Path, options: Options) -> Trained:
         development, test = held_out(cohort, admissions_of(cohort), options.seed)
         require_enough(development)
@@ -34,10 +36,12 @@ class RenalTrainer:
         (folder / GRAPH).write_bytes(graph)
         (folder / INPUTS).write_bytes(msgspec.json.encode(inputs))
         served = OnnxSession(graph).run({"features": inputs.matrix([a.features for a in test])})[0]
-        baseline = Logistic.tuned(development, options.seed)(test)
+        baseline = tuned_logistic(development, options.seed)(test)
         bootstrap = Bootstrap(len({admission.patient_id for admission in test}), options.seed)
-        figures = figures_of(bootstrap, by_threshold(test, served))
-        figures["logistic_auroc"] = figures_of(bootstrap, by_threshold(test, baseline))["auroc"]
+        figures = outcome_figures(bootstrap, by_threshold(test, served))
+        figures["logistic_auroc"] = outcome_figures(bootstrap, by_threshold(test, baseline))[
+            "auroc"
+        ]
         shifted = cohort.site.profile.data.dates_shifted
         return Trained(
             patients=len({admission.patient_id for admission in development}),
@@ -60,8 +64,8 @@ class RenalTrainer:
 
 
 def held_out(
-    cohort: Cohort, admissions: Sequence[Admission], seed: int
-) -> tuple[list[Admission], list[Admission]]:
+    cohort: Cohort, admissions: Sequence[RenalAdmission], seed: int
+) -> tuple[list[RenalAdmission], list[RenalAdmission]]:
     """The development and test admissions: split by patient, and by time if dates are real."""
     first = {admission.patient_id: admission.predicted_at for admission in reversed(admissions)}
     if cohort.site.profile.data.dates_shifted:

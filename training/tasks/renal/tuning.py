@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from app.progress import progress
 from app.tasks.renal.risk import Matrix, RiskInputs
-from training.tasks.renal.admissions import Admission, labels_of, patients_of
+from training.tasks.renal.dataset import RenalAdmission, labels_of, patients_of
 
 Model = TypeVar("Model")
 
@@ -21,7 +21,7 @@ _RANDOM_TRIALS = 10
 
 
 @dataclass(frozen=True)
-class Sample:
+class LabelledRows:
     features: Matrix
     labels: NDArray[np.bool_]
 
@@ -50,12 +50,12 @@ class Tuned(Generic[Model]):
 
 
 def folds_of(
-    admissions: Sequence[Admission], inputs: RiskInputs, seed: int
-) -> list[tuple[Sample, Sample]]:
+    admissions: Sequence[RenalAdmission], inputs: RiskInputs, seed: int
+) -> list[tuple[LabelledRows, LabelledRows]]:
     features, labels = inputs.matrix([a.features for a in admissions]), labels_of(admissions)
     splitter = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=seed)
     return [
-        (Sample(features[train], labels[train]), Sample(features[test], labels[test]))
+        (LabelledRows(features[train], labels[train]), LabelledRows(features[test], labels[test]))
         for train, test in splitter.split(features, labels[:, 0], patients_of(admissions))
     ]
 
@@ -67,8 +67,8 @@ def log_loss(probabilities: NDArray[np.floating], labels: NDArray[np.bool_]) -> 
 
 
 def tune(
-    fit: Callable[[optuna.Trial, Sample, Sample], tuple[Model, float]],
-    folds: Sequence[tuple[Sample, Sample]],
+    fit: Callable[[optuna.Trial, LabelledRows, LabelledRows], tuple[Model, float]],
+    folds: Sequence[tuple[LabelledRows, LabelledRows]],
     seed: int,
     description: str,
 ) -> Tuned[Model]:

@@ -1,0 +1,56 @@
+"""What a forecast model reads: from a patient at one moment to a row of numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.tasks.task import Encoder
+from app.timeline.chart import Chart
+
+Matrix = NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """One input of a model."""
+
+    name: str
+    """Matches columns between two models."""
+    label: str
+    theme: str
+    """The driver that it counts towards."""
+    added: bool = False
+    """True for an input that the first release lacked. A model reads it only if its bundle
+    lists it, so that older bundles keep their columns."""
+
+
+@dataclass(frozen=True, slots=True)
+class FeatureRow:
+    """What one row needs, taken from a chart so that the chart can move on."""
+
+    time: float
+    values: Sequence[float]
+    state: bytes = b""
+    current: Sequence[int] = ()
+
+
+class ForecastInputs(Protocol):
+    """One population's input columns, and the encoder that keeps the state they are made from."""
+
+    columns: list[Column]
+
+    def encoder(self, saved: bytes) -> Encoder: ...
+
+    def feature_row(self, time: float, chart: Chart, state: bytes) -> FeatureRow: ...
+
+    def rows(self, taken: Sequence[FeatureRow]) -> Matrix:
+        """Unknown values are NaN."""
+
+    def missing(self, row: Matrix) -> list[str]:
+        """What the model wanted and the record did not give, in plain words."""
+
+    def describe(self, row: Matrix, column: int) -> str:
+        """What the column says of this patient, in plain words."""

@@ -1,0 +1,94 @@
+"""The NICU features as a model's input rows, and in plain words."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.site import Site
+from app.tasks.forecast.inputs import Column, FeatureRow, Matrix
+from app.tasks.forecast.nicu.encoder import InfantEncoder
+from app.tasks.forecast.nicu.features import NicuFeatures, nicu_features
+from app.timeline.chart import Chart
+
+# Every model reads these first features. Later ones are read by the models that list them.
+_PAPER_FEATURES = 26
+_YES_OR_NO = "yes or no"
+_APNEA = "Apnea and bradycardia"
+# By feature: its label, its unit, and the driver that it counts towards.
+_WORDS = {
+    "weight": ("weight", "kg", "Weight"),
+    "birth_weight": ("birth weight", "kg", "Weight"),
+    "apnea_bradycardia_events": ("apnea or bradycardia events in 24 hours", "", _APNEA),
+    "oral_feeds": ("oral feeds in 24 hours", "mL", "Feeding"),
+    "tube_feeds": ("tube feeds in 24 hours", "mL", "Feeding"),
+    "oral_percent": ("share of feeds by mouth", "%", "Feeding"),
+    "gestational_age": ("gestational age now", "weeks", "Age"),
+    "gestational_age_at_birth": ("gestational age at birth", "weeks", "Age"),
+    "day_of_life": ("day of life", "", "Age"),
+    "oxygen_flow": ("oxygen flow", "L/min", "Breathing support"),
+    "on_infusion": ("on an infused medication", _YES_OR_NO, "Infusions"),
+    "on_caffeine": ("on caffeine", _YES_OR_NO, "Caffeine"),
+    "on_ventilator": ("on a ventilator", _YES_OR_NO, "Breathing support"),
+    "days_since_apnea_bradycardia": ("days since apnea or bradycardia", "", _APNEA),
+    "days_off_infusion": ("days off infusions", "", "Infusions"),
+    "days_off_caffeine": ("days off caffeine", "", "Caffeine"),
+    "days_off_ventilator": ("days off the ventilator", "", "Breathing support"),
+    "days_off_oxygen": ("days off oxygen", "", "Breathing support"),
+    "days_oral_above_90": ("days with over 90% of feeds by mouth", "", "Feeding"),
+    "total_feeds": ("all feeds in 24 hours", "mL", "Feeding"),
+    "weight_to_birth_weight": ("weight over birth weight", "", "Weight"),
+    "oral_feeds_per_kg": ("oral feeds for weight", "mL/kg/day", "Feeding"),
+    "premature": ("prematurity", _YES_OR_NO, "Diagnoses"),
+    "cardiac": ("cardiac disease", _YES_OR_NO, "Diagnoses"),
+    "gi_surgery": ("gastrointestinal surgical disease", _YES_OR_NO, "Diagnoses"),
+    "neurosurgery": ("neurosurgical disease", _YES_OR_NO, "Diagnoses"),
+}
+
+RECORDED = {
+    "weight": ("weight", "weight_to_birth_weight", "oral_feeds_per_kg"),
+    "birth weight": ("birth_weight", "weight_to_birth_weight"),
+    "gestational age at birth": ("gestational_age_at_birth", "gestational_age"),
+    "feeds": ("total_feeds", "oral_feeds", "tube_feeds", "oral_percent", "oral_feeds_per_kg"),
+    "feeds on earlier days": ("days_oral_above_90",),
+    "apnea and bradycardia events": ("apnea_bradycardia_events", "days_since_apnea_bradycardia"),
+    "oxygen flow": ("oxygen_flow", "days_off_oxygen"),
+}
+"""What can be missing from a record, and the features lost with it. The first is its own."""
+
+position_of = NicuFeatures._fields.index
+
+
+def label_of(feature: str) -> str:
+    return _WORDS[feature][0]
+
+
+class NicuInputs:
+    """An infant's `NicuFeatures`, as columns."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self.columns = [
+            Column(name, _WORDS[name][0], _WORDS[name][2], added=at >= _PAPER_FEATURES)
+            for at, name in enumerate(NicuFeatures._fields)
+        ]
+
+    def encoder(self, saved: bytes) -> InfantEncoder:
+        return InfantEncoder(self._site, saved)
+
+    def feature_row(self, time: float, chart: Chart, state: bytes) -> FeatureRow:
+        return FeatureRow(time, nicu_features(state, chart, time, self._site.zone))
+
+    def rows(self, taken: Sequence[FeatureRow]) -> Matrix:
+        return np.array([row.values for row in taken], np.float32)
+
+    def missing(self, row: Matrix) -> list[str]:
+        return [what for what, lost in RECORDED.items() if math.isnan(row[position_of(lost[0])])]
+
+    def describe(self, row: Matrix, column: int) -> str:
+        (label, unit, _), value = _WORDS[NicuFeatures._fields[column]], float(row[column])
+        if math.isnan(value):
+            return f"{label}: not recorded"
+        if unit == _YES_OR_NO:
+            return f"{label}: {'yes' if value else 'no'}"
+        return f"{label}: {round(value, 2 if value < 10 else 1):g} {unit}".strip()

@@ -1,0 +1,49 @@
+"""Reading each monitor's own answers out of the audit log."""
+
+from collections.abc import Iterator, Mapping
+from datetime import date, timedelta, tzinfo
+from typing import Any
+
+import msgspec
+
+from app.storage.audit import AuditRow
+from app.timeline.clock import MINUTE, to_datetime
+from training.tasks.monitor import AuditedCall, OutcomeMonitor, ServicePeriod
+
+# A call about a moment further than this from its own is a replay.
+LIVE_WITHIN = 10 * MINUTE
+
+
+def monday_of(time: float, zone: tzinfo) -> date:
+    day = to_datetime(time).astimezone(zone).date()
+    return day - timedelta(days=day.weekday())
+
+
+def calls_in(
+    row: AuditRow, monitors: Mapping[str, OutcomeMonitor[Any]], zone: tzinfo
+) -> dict[str, AuditedCall[Any]]:
+    """By model, for those that answered in this row."""
+    time = row.time if row.at is None else row.at
+    mode = "displayed" if row.shown else "silent"
+    if abs(time - row.time) > LIVE_WITHIN:
+        mode += " (replayed)"
+    period = ServicePeriod(mode, monday_of(time, zone))
+    drafts = msgspec.json.decode(row.drafts or "[]", type=frozenset[str])
+    # A REST or census row is one answer. A hook's row lists the tasks' under `answers`.
+    whole = msgspec.json.decode(row.answer or "null")
+    answers = whole.get("answers", [whole]) if isinstance(whole, dict) else []
+    return {
+        name: AuditedCall(time, period, drafts, answer)
+        for name, monitor in monitors.items()
+        for answer in _own_answers(monitor, answers)
+    }
+
+
+def _own_answers(monitor: OutcomeMonitor[Any], answers: list[Any]) -> Iterator[Any]:
+    for each in answers:
+        try:
+            answer = msgspec.convert(each, monitor.answer_type)
+        except msgspec.ValidationError:
+            continue  # It is another task's, or it says why there was no prediction.
+        if monitor.owns(answer):
+            yield answer

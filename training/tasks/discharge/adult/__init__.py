@@ -1,1 +1,0 @@
-"""The adult discharge model: ridge regression blended with boosted trees."""

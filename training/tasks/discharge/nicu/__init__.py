@@ -1,1 +1,0 @@
-"""The NICU discharge model, and the analyses of its paper."""

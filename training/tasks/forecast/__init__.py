@@ -1,0 +1,1 @@
+"""The parts that every forecast of an event in an inpatient stay is trained and judged with."""

@@ -1,0 +1,143 @@
+"""Rows of features with what happened next, built by the code that serves them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date, datetime, timedelta, tzinfo
+
+import numpy as np
+
+from app.site import Site
+from app.tasks.forecast.encoder import ForecastEncoder, read_state
+from app.tasks.forecast.inputs import FeatureRow, ForecastInputs
+from app.tasks.forecast.model import local_hour
+from app.tasks.forecast.population import Populations
+from app.timeline.clock import YEAR
+from app.timeline.replay import Cursor
+from training.dataset.cohort import Cohort, Timeline
+from training.dataset.people import Person
+from training.dataset.stays import inpatient_stays
+from training.metrics.bootstrap import Floats
+from training.modeling.survival.examples import SurvivalExamples, SurvivalOutcomes
+from training.tasks.forecast.labels import ForecastLabels
+from training.tasks.trainer import NotEnoughData
+
+RowSchedule = Callable[[date], Sequence[float]]
+"""The local hours at which to take a row, on each date."""
+
+MORNING = 7
+FEWEST_PATIENTS = 20
+FEWEST_EVENTS = 20
+
+
+def mornings(day: date) -> Sequence[float]:
+    return [MORNING]
+
+
+def round_the_clock(day: date) -> Sequence[float]:
+    """Every six hours, from an hour that changes daily, so that all hours are learned."""
+    return [hour + day.toordinal() * 2.5 % 6 for hour in range(0, 24, 6)]
+
+
+def row_times(start: float, end: float, schedule: RowSchedule, zone: tzinfo) -> Iterator[float]:
+    """The scheduled local hours of each day that lie strictly between `start` and `end`."""
+    # A mistyped year would otherwise give one stay more rows than all the others.
+    last = min(end, start + YEAR)
+    day = datetime.fromtimestamp(start, zone).date()
+    while (midnight := datetime(day.year, day.month, day.day, tzinfo=zone)).timestamp() < last:
+        for hour in schedule(day):
+            at = (midnight + timedelta(hours=hour)).timestamp()
+            if start < at < last:
+                yield at
+        day += timedelta(days=1)
+
+
+def patient_examples(
+    timeline: Timeline,
+    number: int,
+    site: Site,
+    labels: ForecastLabels,
+    inputs: ForecastInputs,
+    schedule: RowSchedule,
+) -> tuple[SurvivalExamples, Person] | None:
+    """None if the patient is never in the population."""
+    forecast, population = labels.forecast, labels.forecast.population
+    encoder = ForecastEncoder({population: inputs}, None)
+    cursor, populations = Cursor(timeline.events, [encoder]), Populations(site)
+    taken: list[FeatureRow] = []
+    entries, person = [], None
+    for stay in inpatient_stays(timeline.events):
+        until, happened = labels.follow_up(timeline.events, stay)
+        for time in row_times(stay.admitted_at, until, schedule, site.zone):
+            chart = cursor.advance_to(time)
+            if (
+                chart.deceased
+                or chart.stay is None
+                or populations.of(chart, time) is not population
+                or forecast.why_excluded(chart, time)
+            ):
+                continue
+            state = read_state(encoder.save()).parts.get(population, b"")
+            taken.append(inputs.feature_row(time, chart, state))
+            hour, unit = local_hour(time, site.zone), chart.stay.unit
+            entries.append(
+                (number, stay.admitted_at, time, hour, until, happened, stay.ending, unit)
+            )
+            person = person or Person.of(chart, time)
+    if person is None:
+        return None
+    *numbers, units = zip(*entries, strict=True)
+    outcomes = SurvivalOutcomes(*map(np.array, numbers), unit=np.array(units, object))  # type: ignore[misc]
+    return SurvivalExamples(inputs.rows(taken), outcomes), person
+
+
+def each_patient(
+    cohort: Cohort,
+    labels: ForecastLabels,
+    inputs: ForecastInputs,
+    schedule: RowSchedule,
+    first: int = 0,
+) -> Iterator[tuple[SurvivalExamples, Person]]:
+    """The patients who have rows, numbered from `first`."""
+    for timeline in cohort:
+        if found := patient_examples(timeline, first, cohort.site, labels, inputs, schedule):
+            first += 1
+            yield found
+
+
+def collect(
+    cohort: Cohort,
+    labels: ForecastLabels,
+    inputs: ForecastInputs,
+    schedule: RowSchedule,
+    most_rows: int,
+) -> SurvivalExamples | None:
+    """At most about `most_rows`, evenly thinned as they come. None if there are no rows."""
+    random = np.random.default_rng(0)
+    kept: list[tuple[SurvivalExamples, Floats]] = []
+    count, share = 0, 1.0
+    for examples, _ in each_patient(cohort, labels, inputs, schedule):
+        lots = random.random(len(examples.rows))
+        kept.append((examples[lots < share], lots[lots < share]))
+        count += len(kept[-1][1])
+        if count > most_rows:
+            share /= math.sqrt(2)
+            for at, (earlier, lots) in enumerate(kept):
+                kept[at] = earlier[lots < share], lots[lots < share]
+            count = sum(len(lots) for _, lots in kept)
+    return SurvivalExamples.joined([examples for examples, _ in kept]) if count else None
+
+
+def require_enough(
+    examples: SurvivalExamples | None, who: str, labels: ForecastLabels
+) -> SurvivalExamples:
+    patients = events = 0
+    if examples is not None:
+        outcomes = examples.outcomes
+        patients = len(np.unique(outcomes.patient))
+        events = len(np.unique(outcomes.stay[outcomes.happened]))
+    if examples is None or patients < FEWEST_PATIENTS or events < FEWEST_EVENTS:
+        raise NotEnoughData(
+            f"the data has {patients} {who} and {events} of their {labels.events}; "
+            f"at least {FEWEST_PATIENTS} and {FEWEST_EVENTS} are needed"
+        )
+    return examples

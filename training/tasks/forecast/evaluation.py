@@ -1,0 +1,204 @@
+"""Forecasting each fold's test patients, and the figures and plots that every forecast reports."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from scipy.special import logit
+
+from app.progress import track
+from app.site import Site
+from app.tasks.forecast.inputs import Matrix
+from app.tasks.forecast.model import Forecast, ForecastModel
+from app.timeline.clock import HOUR
+from training.dataset.people import Person
+from training.metrics.binary import Scored, calibration_error, discrimination, probability_measures
+from training.metrics.binary_report import BinaryReport
+from training.metrics.bootstrap import Bootstrap, Floats
+from training.metrics.curves import calibration_plot
+from training.metrics.exhibits import SERVED, Cell, Evaluation, Plot, Table
+from training.metrics.explain import shap_values
+from training.metrics.plots import shap_summary
+from training.metrics.subgroups import group_row
+from training.modeling.survival.examples import Flags, SurvivalExamples, SurvivalOutcomes
+from training.tasks.forecast.baselines import fit_baselines
+from training.tasks.forecast.dataset import MORNING, collect, each_patient, mornings, require_enough
+from training.tasks.forecast.labels import ForecastLabels
+from training.tasks.trainer import Fold, NotEnoughData, fitting_baselines, folds_with_model
+
+HOURS = (MORNING, 13, 19)
+_MOST_BASELINE_ROWS = 50_000
+_PATIENTS_AT_ONCE = 500
+_LAST_HOURS = 4
+_SHAP_ROWS, _SHAP_BACKGROUND, _SHAP_FEATURES = 120, 12, 15
+
+FoldListener = Callable[[SurvivalExamples], Callable[[SurvivalExamples], None]]
+"""Is given a fold's training mornings, and returns what to call with its test rows, in order."""
+
+
+@dataclass(frozen=True)
+class HeldOutForecasts:
+    """The test rows of all folds, with the served model's and the baselines' forecasts."""
+
+    forecast: Forecast
+    site: Site
+    outcomes: SurvivalOutcomes
+    probabilities: dict[str, Floats]
+    """By model, then by row and horizon."""
+    people: list[Person]
+    bootstrap: Bootstrap
+    shap_plot: Plot
+
+    def scored(
+        self, model: str, days: int, rows: Flags | bool = True, hour: int = MORNING
+    ) -> Scored:
+        """Leaves out the rows of open stays that were not followed for so long."""
+        outcomes, column = self.outcomes, self.forecast.horizons.index(days)
+        scored = Scored(
+            outcomes.within([days]), self.probabilities[model][:, column], outcomes.patient
+        )
+        return scored.where(rows & (outcomes.hour == hour) & outcomes.known([days])[:, 0])
+
+
+def forecast_folds(
+    folds: Sequence[Fold], labels: ForecastLabels, seed: int, listener: FoldListener | None = None
+) -> HeldOutForecasts:
+    outcomes: list[SurvivalOutcomes] = []
+    forecasts: dict[str, list[Floats]] = {}
+    people: list[Person] = []
+    forecast, shap_plot = labels.forecast, None
+    folds = folds_with_model(folds, forecast.name)
+    for fold in track(folds, f"Evaluating {forecast.name}", len(folds)):
+        model = ForecastModel(fold.bundle, forecast, fold.test.site)
+        training = collect(fold.train, labels, model.inputs, mornings, _MOST_BASELINE_ROWS)
+        with fitting_baselines():
+            training = require_enough(training, "patients in the model's population", labels)
+        baselines = fit_baselines(training, forecast, seed)
+        listen = listener(training) if listener else None
+        patients = each_patient(fold.test, labels, model.inputs, lambda _: HOURS, len(people))
+        while group := list(islice(patients, _PATIENTS_AT_ONCE)):
+            people += [person for _, person in group]
+            test = SurvivalExamples.joined([examples for examples, _ in group])
+            outcomes.append(test.outcomes)
+            within = model.score_rows(test.rows, test.outcomes.hour).within
+            forecasts.setdefault(SERVED, []).append(
+                within[:, np.subtract(forecast.horizons, 1)].astype(float)
+            )
+            for name, predict in baselines.items():
+                forecasts.setdefault(name, []).append(predict(test))
+            shap_plot = shap_plot or _shap_plot(model, test, seed)
+            if listen:
+                listen(test)
+    if shap_plot is None:
+        raise NotEnoughData(f"no test patient is in the {forecast.name} model's population")
+    pooled = {name: np.concatenate(parts) for name, parts in forecasts.items()}
+    bootstrap = Bootstrap(len(people), seed)
+    return HeldOutForecasts(
+        forecast,
+        folds[0].test.site,
+        SurvivalOutcomes.joined(outcomes),
+        pooled,
+        people,
+        bootstrap,
+        shap_plot,
+    )
+
+
+def evaluate_forecast(
+    tested: HeldOutForecasts, summary: str, who: str, own_tables: Sequence[Table] = ()
+) -> Evaluation:
+    """`summary` names the event. `own_tables` go among those that every forecast has."""
+    forecast, bootstrap = tested.forecast, tested.bootstrap
+    scored = {
+        model: {f"_{days}d": tested.scored(model, days) for days in forecast.horizons}
+        for model in tested.probabilities
+    }
+    report = BinaryReport(scored, tested.people, bootstrap, by_metric=True)
+    for hour in HOURS[1:]:
+        for days in forecast.near_horizons:
+            error = calibration_error(bootstrap, tested.scored(SERVED, days, hour=hour))
+            report.figures[SERVED][f"calibration_error_{days}d_at_{hour}"] = error
+    *earlier, last = forecast.horizons
+    horizons = f"{', '.join(map(str, earlier))} and {last} days" if earlier else _days(last)
+    return report.evaluation(
+        f"{summary} within {horizons}, forecast at 07:00 on "
+        f"{np.count_nonzero(tested.outcomes.hour == MORNING):,} hospital days of "
+        f"{len(tested.people):,} {who}.",
+        [
+            *_curves(tested, report),
+            _by_hour(tested),
+            *own_tables,
+            report.subgroups([f"_{days}d" for days in forecast.near_horizons], ["auroc"]),
+            tested.shap_plot,
+        ],
+    )
+
+
+def auroc_row(tested: HeldOutForecasts, name: str, rows: Flags, scored: list[Scored]) -> list[Cell]:
+    aurocs = [discrimination(tested.bootstrap, each)["auroc"].estimate() for each in scored]
+    return group_row(name, len(np.unique(tested.outcomes.patient[rows])), aurocs)
+
+
+def _days(days: int) -> str:
+    return f"{days} day{'s' * (days != 1)}"
+
+
+def _curves(tested: HeldOutForecasts, report: BinaryReport) -> Iterator[Plot]:
+    event, first = tested.forecast.event, tested.forecast.horizons[0]
+    within = f"within {_days(first)}"
+    yield from report.curves(f"_{first}d", f", {event} {within}", ["roc"])
+    yield from report.curves(f"_{first}d", f", {within}", ["precision_recall", "decision"])
+    by_hour = {f"{hour:02}:00": tested.scored(SERVED, first, hour=hour) for hour in HOURS}
+    yield calibration_plot(by_hour, f"Calibration {within}, by time of day")
+    by_horizon = {f"within {d} d": tested.scored(SERVED, d) for d in tested.forecast.horizons}
+    yield calibration_plot(by_horizon, "Calibration at 07:00, by horizon")
+
+
+def _by_hour(tested: HeldOutForecasts) -> Table:
+    outcomes = tested.outcomes
+    not_imminent = outcomes.until - outcomes.time > _LAST_HOURS * HOUR
+    rows: list[list[Cell]] = []
+    for hour in HOURS:
+        for days in tested.forecast.near_horizons:
+            scored = tested.scored(SERVED, days, hour=hour)
+            figures = probability_measures(tested.bootstrap, scored)
+            early = discrimination(
+                tested.bootstrap, tested.scored(SERVED, days, not_imminent, hour)
+            )
+            samples = (figures["auroc"], early["auroc"], figures["calibration_error"])
+            rows.append(
+                [f"{hour:02}:00", days, len(scored.labels), *(d.estimate() for d in samples)]
+            )
+    return Table(
+        "By time of day",
+        ["Time", "Days", "Rows", "AUROC", f"Without the last {_LAST_HOURS} h", "Calibration error"],
+        rows,
+        f"Leaving out the last {_LAST_HOURS} hours at risk shows how much of the AUROC comes from "
+        f"patients whose {tested.forecast.event} is already under way, when a forecast is of "
+        "least use.",
+    )
+
+
+def _shap_plot(model: ForecastModel, examples: SurvivalExamples, seed: int) -> Plot:
+    shuffled = examples[np.random.default_rng(seed).permutation(len(examples.rows))[:_SHAP_ROWS]]
+    rows, hours, horizon = shuffled.rows, shuffled.outcomes.hour, model.forecast.explained_horizon
+    effects = np.abs(model.score_rows(rows, hours).effects).sum(axis=0)
+    strongest = np.argsort(-effects)[:_SHAP_FEATURES]
+    # All the other features move together. The hour, in a last column, stays the row's own.
+    groups = [*strongest[:, None], np.setdiff1d(np.arange(rows.shape[1]), strongest)]
+    with_hours = np.column_stack([rows, hours]).astype(np.float32)
+
+    def log_odds(mixed: Matrix) -> Floats:
+        within = model.score_rows(mixed[:, :-1], mixed[:, -1]).within[:, horizon - 1]
+        return np.asarray(logit(np.clip(within.astype(float), 1e-6, 1 - 1e-6)))
+
+    values = shap_values(log_odds, with_hours, with_hours, _SHAP_BACKGROUND, seed, groups)
+    return shap_summary(
+        "What moves the forecast",
+        values[:, :-1],
+        rows[:, strongest],
+        [model.inputs.columns[column].label for column in strongest],
+        f"SHAP values for the log odds of {model.forecast.event} within {_days(horizon)}, "
+        f"estimated on {len(rows)} test rows of the first fold.",
+    )

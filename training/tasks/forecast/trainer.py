@@ -1,0 +1,142 @@
+"""Training and evaluating a forecast, given its labels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from app.models import ModelBundle
+from app.site import Site
+from app.tasks.forecast.adult.vocabulary import AdultVocabulary
+from app.tasks.forecast.inputs import ForecastInputs
+from app.tasks.forecast.model import (
+    CONFIG,
+    GRAPH,
+    Forecast,
+    ForecastConfig,
+    ForecastModel,
+    local_hour,
+    read_config,
+)
+from app.tasks.forecast.population import ADULT_FROM_YEARS
+from training.dataset.cohort import Cohort
+from training.metrics.exhibits import Evaluation
+from training.modeling.survival.examples import SurvivalOutcomes
+from training.modeling.survival.scorers import Inherited
+from training.modeling.survival.stacking import Learner, fit_survival, inherited_learner
+from training.options import Options
+from training.tasks.forecast.adult import adult_learners, choose_inputs
+from training.tasks.forecast.dataset import collect, require_enough, round_the_clock
+from training.tasks.forecast.evaluation import evaluate_forecast, forecast_folds
+from training.tasks.forecast.labels import ForecastLabels
+from training.tasks.forecast.monitor import ForecastMonitor
+from training.tasks.trainer import Fold, Trained
+
+_MOST_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class ForecastPlan:
+    """What a model will read, and how it will be fitted."""
+
+    inputs: ForecastInputs
+    learners: Sequence[Learner]
+    method: str
+    """The learners in words, for the model card."""
+    vocabulary: AdultVocabulary | None = None
+    details: Mapping[str, int] = field(default_factory=dict)
+
+
+class ForecastTrainer(ABC):
+    """Fits a survival model of the labelled event. A subclass chooses its inputs and learners."""
+
+    who: str
+    """The patients, in the plural."""
+    population: str
+    """Whom the model is for, as the model card says it."""
+
+    def __init__(self, labels: ForecastLabels) -> None:
+        self.labels = labels
+        self.monitor = ForecastMonitor(labels)
+
+    @abstractmethod
+    def prepare(self, cohort: Cohort, earlier: ForecastConfig | None, seed: int) -> ForecastPlan:
+        """The inputs must cover those of `earlier`, the model being fine-tuned."""
+
+    def train(self, cohort: Cohort, folder: Path, options: Options) -> Trained:
+        forecast, site, source = self.labels.forecast, cohort.site, options.start_from
+        source = source if source is not None and source.has(forecast.name) else None
+        plan = self.prepare(
+            cohort, read_config(source, forecast.name) if source else None, options.seed
+        )
+        found = collect(cohort, self.labels, plan.inputs, round_the_clock, _MOST_ROWS)
+        examples = require_enough(found, self.who, self.labels)
+        earlier = [_inherited(source, forecast, plan.inputs, site)] if source else []
+        model = fit_survival(
+            examples,
+            [*plan.learners, *earlier],
+            forecast.event,
+            forecast.horizons,
+            forecast.explained_horizon,
+            options.seed,
+        )
+        config = ForecastConfig(
+            _later_in_day(examples.outcomes, site.zone),
+            plan.vocabulary,
+            [column.name for column in plan.inputs.columns if column.added] or msgspec.UNSET,
+        )
+        (folder / GRAPH).write_bytes(model.graph)
+        (folder / CONFIG).write_bytes(msgspec.json.encode(config))
+        return Trained(
+            patients=len(set(examples.outcomes.patient)),
+            population=self.population,
+            method=plan.method,
+            metrics=model.metrics,
+            details={"rows": len(examples.rows), **plan.details},
+            parent=forecast.name if source else None,
+        )
+
+    def evaluate(self, folds: Sequence[Fold], options: Options) -> Evaluation:
+        event = self.labels.forecast.event
+        tested = forecast_folds(folds, self.labels, options.seed)
+        return evaluate_forecast(tested, event[:1].upper() + event[1:], self.who)
+
+
+class AdultForecastTrainer(ForecastTrainer):
+    """Trains a forecast for adults. `emphasis` favours the columns whose names start with a key."""
+
+    who = "adult inpatients"
+    population = f"Inpatients aged {ADULT_FROM_YEARS} or over, at any time of day"
+
+    def __init__(self, labels: ForecastLabels, emphasis: Mapping[str, float] | None = None) -> None:
+        super().__init__(labels)
+        self._emphasis = emphasis or {}
+
+    def prepare(self, cohort: Cohort, earlier: ForecastConfig | None, seed: int) -> ForecastPlan:
+        inputs = choose_inputs(cohort, earlier.vocabulary if earlier else None)
+        return ForecastPlan(
+            inputs,
+            adult_learners(inputs, self.labels.forecast, self._emphasis, seed),
+            "Ridge regression and boosted trees, blended into calibrated daily hazards"
+            + (", with an earlier model as a third score" if earlier else ""),
+            inputs.vocabulary,
+            {"features": len(inputs.columns)},
+        )
+
+
+def _inherited(
+    bundle: ModelBundle, forecast: Forecast, inputs: ForecastInputs, site: Site
+) -> Learner:
+    source = ForecastModel(bundle, forecast, site)
+    position = {column.name: at for at, column in enumerate(inputs.columns)}
+    columns = np.array([position[column.name] for column in source.inputs.columns])[source.reads]
+    return inherited_learner(Inherited(bundle.read(f"{forecast.name}/{GRAPH}"), columns))
+
+
+def _later_in_day(outcomes: SurvivalOutcomes, zone: tzinfo) -> list[float]:
+    hours = [local_hour(time, zone) for time in np.unique(outcomes.until[outcomes.happened])]
+    return [round(float(np.greater_equal(hours, hour).mean()), 2) for hour in range(25)]
