@@ -17,7 +17,7 @@ from app.timeline.replay import count_known_before
 from tests.discharge.hospital import SITE, adult, cohort_of, infant
 from training.bundling import train_bundle
 from training.dataset.cohort import Timeline
-from training.metrics.exhibits import Plot
+from training.metrics.report_items import Plot
 from training.options import Options
 from training.tasks.discharge import TRAINERS
 from training.tasks.discharge.labels import ADULT_LABELS, NICU_LABELS
@@ -69,15 +69,15 @@ def test_the_planted_signs_are_found_in_new_patients(evaluations, name):
 
 def test_the_papers_analyses_are_reported(evaluations):
     evaluation = evaluations["nicu"]
-    exhibits = {exhibit.title.partition(":")[0]: exhibit for exhibit in evaluation.exhibits}
-    alone = exhibits["Each feature alone"].rows
+    report_items = {item.title.partition(":")[0]: item for item in evaluation.report_items}
+    alone = report_items["Each feature alone"].rows
     assert len(alone) == 26
     assert "feeds" in alone[0][0]
-    assert exhibits["The served model's AUROC by sub-population"].rows[-1][1] == "<11"
+    assert report_items["The served model's AUROC by sub-population"].rows[-1][1] == "<11"
     assert evaluation.metrics["paper_forest"]["auroc_exactly_2d"].value > 0.8
     assert evaluation.metrics["bedside_tree"]["auroc_4d"].value > 0.8
-    assert isinstance(exhibits["The bedside tree"], Plot)
-    assert "Oral feeds" in exhibits["The bedside tree"].svg
+    assert isinstance(report_items["The bedside tree"], Plot)
+    assert "Oral feeds" in report_items["The bedside tree"].svg
 
 
 def test_with_shuffled_outcomes_the_model_falls_to_chance(tmp_path):

@@ -8,8 +8,8 @@ from app.cli.monitor import monitor
 from app.cli.training import evaluate, train
 from app.timeline.events import Kind
 from training.metrics.bootstrap import Bootstrap, margins_of, metrics_of
-from training.metrics.exhibits import Evaluation, Table
 from training.metrics.plots import line_plot
+from training.metrics.report_items import Evaluation, Table
 from training.sources.simulator import simulate
 from training.tasks.registry import TRAINERS
 from training.tasks.trainer import NotEnoughData, Trained, folds_with_model
@@ -50,8 +50,8 @@ class MeanOrders:
             "zero": {"error": bootstrap.mean([count for count, _ in pairs])},
         }
         plot = line_plot(MARKUP, {MARKUP: ([0, 1], [0, 1])}, "x", "y")
-        exhibits = [Table(MARKUP, [MARKUP], [[MARKUP]], MARKUP), plot]
-        return Evaluation(MARKUP, metrics_of(figures), margins_of(figures), exhibits)
+        report_items = [Table(MARKUP, [MARKUP], [[MARKUP]], MARKUP), plot]
+        return Evaluation(MARKUP, metrics_of(figures), margins_of(figures), report_items)
 
 
 @pytest.fixture

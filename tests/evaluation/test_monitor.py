@@ -12,7 +12,7 @@ from app.storage.loading import load_files
 from app.storage.schema import open_database
 from app.timeline.clock import DAY, HOUR, MINUTE, to_datetime
 from app.timeline.events import Event, Kind
-from training.dataset.inputs import InputTally
+from training.dataset.inputs import InputCounts
 from training.dataset.people import Person
 from training.dataset.stays import PastStay
 from training.monitoring import Monitor
@@ -200,24 +200,24 @@ def test_the_command_reports_cards_and_names_no_patient(wardcast, ward, tmp_path
     assert "No prediction" in wardcast(*command, "--since", "2024-03-05")
 
 
-def tally_of(scale, patients=20):
-    tally = InputTally()
+def counts_of(scale, patients=20):
+    counts = InputCounts()
     for _ in range(patients):
         events = [
             Event(n * MINUTE, Kind.RESULT, "loinc:2160-0", "", "Creatinine", value=(1 + n) * scale)
             for n in range(10)
         ]
-        tally.add(events, [PastStay(0, 2 * DAY, True, False, Person())])
-    return tally
+        counts.add(events, [PastStay(0, 2 * DAY, True, False, Person())])
+    return counts
 
 
 def test_a_change_of_unit_shows_as_a_shift():
-    trained = tally_of(1).profile()
+    trained = counts_of(1).profile()
     assert trained.events_per_day["result"] == 5
-    assert [shift.index for shift in tally_of(1).shifts_from(trained)] == [0, 0]
-    largest = tally_of(88.4).shifts_from(trained)[0]
+    assert [shift.index for shift in counts_of(1).shifts_from(trained)] == [0, 0]
+    largest = counts_of(88.4).shifts_from(trained)[0]
     assert (largest.name, largest.index > 1) == ("Creatinine values", True)
 
 
 def test_a_profile_names_nothing_that_few_patients_had():
-    assert "2160" not in tally_of(1, patients=10).profile().model_dump_json()
+    assert "2160" not in counts_of(1, patients=10).profile().model_dump_json()

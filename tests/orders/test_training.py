@@ -77,7 +77,7 @@ def test_associations_are_scored_against_guidelines_and_the_catalogue(evaluate, 
     areas = {model: found["guideline_auroc"].value for model, found in result.metrics.items()}
     assert areas["wardcast"] > 0.9 > areas["prevalence"]
     assert areas["catalogue"] > 0.9
-    assert [row[1].partition(".")[0] for row in result.exhibits[-1].rows] == ["terlipressin"]
+    assert [row[1].partition(".")[0] for row in result.report_items[-1].rows] == ["terlipressin"]
 
 
 def test_discovery_recovers_the_planted_sets(hospital):

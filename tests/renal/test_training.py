@@ -76,7 +76,7 @@ def test_the_network_finds_an_interaction_that_the_baseline_cannot(fold):
     assert evaluation.metrics["wardcast"]["auroc"].value > 0.8
     assert evaluation.margins["logistic"]["auroc_difference"].low > 0.1
     assert evaluation.metrics["rules"]["flags_per_100_orders"].value == 100
-    titles = " ".join(exhibit.title for exhibit in evaluation.exhibits)
+    titles = " ".join(item.title for item in evaluation.report_items)
     assert all(word in titles for word in ("burden", "ROC", "Calibration", "Decision", "drives"))
 
 
@@ -116,7 +116,7 @@ def test_with_too_few_outcomes_only_the_burden_is_reported(tmp_path):
     assert "it needs 150" in bundle.manifest.not_trained["renal"]
     evaluation = RenalTrainer().evaluate([Fold(cohort, cohort, bundle)], Options())
     assert list(evaluation.metrics) == ["rules"]
-    assert evaluation.exhibits[0].rows[0][:2] == ["metformin", 44]
+    assert evaluation.report_items[0].rows[0][:2] == ["metformin", 44]
     assert "not trained" in evaluation.summary
 
 

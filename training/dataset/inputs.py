@@ -31,7 +31,7 @@ class Shift:
     """The population stability index; above 0.25 is commonly taken for a large shift."""
 
 
-class InputTally:
+class InputCounts:
     def __init__(self) -> None:
         self.days = 0.0
         self._codes: dict[str, Counter[str]] = {kind.value: Counter() for kind in KINDS}
@@ -107,10 +107,10 @@ class InputTally:
 
 
 def profile_inputs(cohort: Cohort) -> InputProfile:
-    tally = InputTally()
+    counts = InputCounts()
     for timeline in cohort.at_most(_PATIENTS_PROFILED, seed=0):
-        tally.add(timeline.events, stays_of(timeline.events))
-    return tally.profile()
+        counts.add(timeline.events, stays_of(timeline.events))
+    return counts.profile()
 
 
 def stability(expected: ArrayLike, found: ArrayLike) -> float:

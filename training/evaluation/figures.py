@@ -9,7 +9,7 @@ from rich.text import Text
 
 from app.models.manifest import Estimate
 from app.tasks.registry import model_specs
-from training.metrics.exhibits import SERVED, Cell, Evaluation, Table
+from training.metrics.report_items import SERVED, Cell, Evaluation, Table
 
 ABSENT = "\N{EN DASH}"
 _HEADLINES_SHOWN = 2

@@ -14,7 +14,7 @@ from training.bundling import run_digest, train_bundle
 from training.dataset.cohort import Cohort
 from training.dataset.membership import membership_hashes, trained_hashes
 from training.dataset.summary import Summary, summarise
-from training.metrics.exhibits import Evaluation
+from training.metrics.report_items import Evaluation
 from training.options import Options
 from training.tasks.registry import TRAINERS
 from training.tasks.trainer import Fold, NotEnoughData
@@ -136,7 +136,7 @@ def _overlap_warnings(folds: Sequence[Fold], tasks: Sequence[str]) -> list[str]:
             if (trained := trained_hashes(fold.bundle, task)) is None:
                 unrecorded.add(task)
             else:
-                seen[task] += sum(not marks.isdisjoint(trained) for marks in patients)
+                seen[task] += sum(not hashes.isdisjoint(trained) for hashes in patients)
     total = sum(len(fold.test) for fold in folds)
     warnings = [
         f"At least {count:,} of the {total:,} test patients were in the training data of "

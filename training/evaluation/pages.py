@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.models.manifest import Estimate
 from training.evaluation import figures
-from training.metrics.exhibits import SERVED, Plot, Table
+from training.metrics.report_items import SERVED, Plot, Table
 
 _HALF_PAGE_POINTS = 420
 
@@ -31,11 +31,11 @@ def _templates() -> Environment:
     return environment
 
 
-def _is_wide(exhibit: Table | Plot) -> bool:
+def _is_wide(item: Table | Plot) -> bool:
     """Whether it needs more than half of the page."""
-    if isinstance(exhibit, Table):
-        return len(exhibit.header) > 3
-    width = re.search(r'width="(\d+)', exhibit.svg)
+    if isinstance(item, Table):
+        return len(item.header) > 3
+    width = re.search(r'width="(\d+)', item.svg)
     return width is not None and int(width[1]) > _HALF_PAGE_POINTS
 
 

@@ -18,8 +18,8 @@ from training.dataset.summary import Summary
 from training.evaluation.figures import headline_metrics, metric_names, served_first
 from training.evaluation.findings import EvaluationResults
 from training.evaluation.pages import render
-from training.metrics.exhibits import SERVED, Cell, Evaluation, Plot, Table
 from training.metrics.plots import line_styles, new_axes, plot_of
+from training.metrics.report_items import SERVED, Cell, Evaluation, Plot, Table
 from training.metrics.subgroups import CENSORED, CENSORING
 
 _FIGURES = TypeAdapter(dict[str, dict[str, dict[str, Estimate]]])

@@ -65,13 +65,13 @@ def discrimination(bootstrap: Bootstrap, rows: Scored) -> dict[str, BootstrapSam
     size = int(groups.max(initial=0)) + 1
     resampled = _areas(
         *(
-            bootstrap.totals(_tally(bootstrap, size, groups[side], rows.patient[side]))
+            bootstrap.totals(_patient_table(bootstrap, size, groups[side], rows.patient[side]))
             for side in (rows.labels, ~rows.labels)
         )
     )
     return {
-        name: BootstrapSamples(np.clip(draws - draws[0] + exact[name][0], 0, 1))
-        for name, draws in resampled.items()
+        name: BootstrapSamples(np.clip(samples - samples[0] + exact[name][0], 0, 1))
+        for name, samples in resampled.items()
     }
 
 
@@ -83,7 +83,7 @@ def calibration_error(bootstrap: Bootstrap, rows: Scored) -> BootstrapSamples:
     """The mean gap between predicted and observed, over tenths of the rows."""
     rows = _of_members(bootstrap, rows)
     bins, excess = rows.calibration_bins(), rows.scores.astype(float) - rows.labels
-    gaps = bootstrap.totals(_tally(bootstrap, CALIBRATION_BINS, bins, rows.patient, excess))
+    gaps = bootstrap.totals(_patient_table(bootstrap, CALIBRATION_BINS, bins, rows.patient, excess))
     counts = bootstrap.totals(np.bincount(rows.patient, minlength=bootstrap.patients)[None])
     return BootstrapSamples(divide(np.abs(gaps).sum(axis=0), counts[0]))
 
@@ -111,7 +111,7 @@ def _coarsened(positives: Floats, negatives: Floats) -> NDArray[np.intp]:
     return steps
 
 
-def _tally(
+def _patient_table(
     bootstrap: Bootstrap,
     size: int,
     groups: NDArray[Any],

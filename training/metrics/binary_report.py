@@ -7,7 +7,7 @@ from training.dataset.people import Person
 from training.metrics.binary import Scored, discrimination, probability_measures
 from training.metrics.bootstrap import Bootstrap, BootstrapSamples, margins_of, metrics_of
 from training.metrics.curves import calibration_plot, decision_plot, precision_recall_plot, roc_plot
-from training.metrics.exhibits import SERVED, Evaluation, Plot, Table
+from training.metrics.report_items import SERVED, Evaluation, Plot, Table
 from training.metrics.subgroups import subgroup_table
 
 Curve = Literal["roc", "precision_recall", "calibration", "decision"]
@@ -69,7 +69,7 @@ class BinaryReport:
 
         return subgroup_table(self._bootstrap, self._people, measure)
 
-    def evaluation(self, summary: str, exhibits: Sequence[Table | Plot]) -> Evaluation:
+    def evaluation(self, summary: str, report_items: Sequence[Table | Plot]) -> Evaluation:
         return Evaluation(
-            summary, metrics_of(self.figures), margins_of(self.figures), list(exhibits)
+            summary, metrics_of(self.figures), margins_of(self.figures), list(report_items)
         )

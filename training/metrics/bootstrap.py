@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from app.models.manifest import Estimate
-from training.metrics.exhibits import SERVED
+from training.metrics.report_items import SERVED
 
 Floats = NDArray[np.float64]
 
@@ -94,7 +94,7 @@ class Bootstrap:
 
 def estimates(figures: Mapping[str, BootstrapSamples]) -> dict[str, Estimate]:
     """Undefined figures are left out."""
-    return {name: found for name, draws in figures.items() if (found := draws.estimate())}
+    return {name: found for name, samples in figures.items() if (found := samples.estimate())}
 
 
 def metrics_of(

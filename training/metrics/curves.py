@@ -7,8 +7,8 @@ from scipy.stats import beta
 
 from training.metrics.binary import Scored
 from training.metrics.bootstrap import Floats, divide
-from training.metrics.exhibits import Plot
 from training.metrics.plots import GUIDE, line_styles, new_axes, plot_of
+from training.metrics.report_items import Plot
 
 _POINTS = 200
 

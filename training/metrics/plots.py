@@ -14,7 +14,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import NullFormatter
 from numpy.typing import ArrayLike, NDArray
 
-from training.metrics.exhibits import SERVED, Plot
+from training.metrics.report_items import SERVED, Plot
 
 SERVED_COLOUR = "#0b5cad"
 GUIDE: dict[str, Any] = {"color": "#777777", "linewidth": 0.8, "linestyle": ":"}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from training.dataset.people import SMALLEST_GROUP, Person, demographic_groups
 from training.metrics.bootstrap import Bootstrap, BootstrapSamples
-from training.metrics.exhibits import Cell, Table
+from training.metrics.report_items import Cell, Table
 
 CENSORED = f"<{SMALLEST_GROUP}"
 CENSORING = (

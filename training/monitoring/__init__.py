@@ -19,7 +19,7 @@ from app.storage.identity import patient_id_of
 from app.storage.reads import Snapshot
 from app.timeline.events import Event
 from training.dataset.extraction import dated_events
-from training.dataset.inputs import InputTally
+from training.dataset.inputs import InputCounts
 from training.dataset.stays import stays_of
 from training.monitoring.calls import LIVE_WITHIN, calls_in, monday_of
 from training.monitoring.scores import LiveScores
@@ -40,7 +40,7 @@ class Observations:
     )
     modes: defaultdict[str, LiveScores] = field(default_factory=lambda: defaultdict(LiveScores))
     """All the weeks of each mode together."""
-    inputs: defaultdict[date, InputTally] = field(default_factory=lambda: defaultdict(InputTally))
+    inputs: defaultdict[date, InputCounts] = field(default_factory=lambda: defaultdict(InputCounts))
     cards: defaultdict[tuple[date, str], Counter[str]] = field(
         default_factory=lambda: defaultdict(Counter)
     )

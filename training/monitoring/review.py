@@ -13,7 +13,7 @@ from training.dataset.people import SMALLEST_GROUP
 from training.evaluation.pages import render
 from training.evaluation.report import model_labels
 from training.metrics.curves import calibration_plot
-from training.metrics.exhibits import Cell, Plot, Table
+from training.metrics.report_items import Cell, Plot, Table
 from training.monitoring import Observations
 from training.tasks.monitor import OutcomeMonitor
 from training.tasks.registry import monitors
@@ -92,11 +92,11 @@ def review(found: Observations, bundle: ModelBundle) -> MonitorReport:
         inputs=[
             WeeklyInputs(
                 week=week,
-                patient_days=round(tally.days, 1),
-                events_per_day=tally.events_per_day(),
-                shifts={shift.name: shift.index for shift in tally.shifts_from(trained)},
+                patient_days=round(counts.days, 1),
+                events_per_day=counts.events_per_day(),
+                shifts={shift.name: shift.index for shift in counts.shifts_from(trained)},
             )
-            for week, tally in sorted(found.inputs.items())
+            for week, counts in sorted(found.inputs.items())
         ],
         other_versions=found.other_versions,
     )

@@ -10,7 +10,7 @@ from app.errors import WardcastError
 from app.models import ModelBundle
 from app.models.manifest import Estimate
 from training.dataset.cohort import Cohort
-from training.metrics.exhibits import Evaluation
+from training.metrics.report_items import Evaluation
 from training.options import Options
 
 

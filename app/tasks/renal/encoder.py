@@ -64,13 +64,13 @@ class RenalEncoder:
     """Folds events into a patient's history and the first day of their latest stay."""
 
     def __init__(self, saved: bytes | None) -> None:
-        self.memory = decode(saved) if saved else RenalState()
+        self.state = decode(saved) if saved else RenalState()
 
     def save(self) -> bytes:
-        return _encode(self.memory)
+        return _encode(self.state)
 
     def observe(self, time: float, events: Sequence[Event], chart: Chart) -> None:
-        day = self.memory.first_day
+        day = self.state.first_day
         if day is not None and time >= day.predicted_at:
             day = None
         for event in events:
@@ -85,12 +85,12 @@ class RenalEncoder:
                 _note(day, event, chart)
 
     def _diagnose(self, groups: Sequence[str], time: float, day: FirstDay | None) -> None:
-        self.memory.diagnosed_at.update(dict.fromkeys(groups, time))
+        self.state.diagnosed_at.update(dict.fromkeys(groups, time))
         if day is not None:
             day.diagnoses = sorted({*day.diagnoses, *groups})
 
     def _take_at_home(self, code: str, time: float, day: FirstDay | None) -> None:
-        listed = self.memory.from_home_at
+        listed = self.state.from_home_at
         listed[code] = time
         if len(listed) > _MOST_DRUGS:
             del listed[min(listed, key=lambda code: (listed[code], code))]
@@ -98,16 +98,16 @@ class RenalEncoder:
             _add(day.from_home, code)
 
     def _start(self, time: float, start: Event, chart: Chart) -> FirstDay | None:
-        memory, stay = self.memory, chart.last_stay
-        if time == ALWAYS or time in memory.stays[-1:] or (stay and stay.continues_with(start)):
+        state, stay = self.state, chart.last_stay
+        if time == ALWAYS or time in state.stays[-1:] or (stay and stay.continues_with(start)):
             return None
         since = time - HISTORY
-        earlier = [started for started in memory.stays if started >= since][-_MOST_STAYS:]
-        groups = _since(memory.diagnosed_at, since)
-        from_home = _since(memory.from_home_at, time - HOME_MEDICINE_COUNTS_FOR)
-        memory.stays = [*earlier, time]
-        memory.first_day = FirstDay(time, groups, len(earlier), from_home)
-        return memory.first_day
+        earlier = [started for started in state.stays if started >= since][-_MOST_STAYS:]
+        groups = _since(state.diagnosed_at, since)
+        from_home = _since(state.from_home_at, time - HOME_MEDICINE_COUNTS_FOR)
+        state.stays = [*earlier, time]
+        state.first_day = FirstDay(time, groups, len(earlier), from_home)
+        return state.first_day
 
 
 def _since(recorded_at: dict[str, float], time: float) -> list[str]:

@@ -8,7 +8,7 @@ from app.tasks.discharge.answers import HORIZONS
 from app.tasks.discharge.counts import LEVEL, expected_count
 from training.dataset.people import SMALLEST_GROUP
 from training.dataset.stays import Ending
-from training.metrics.exhibits import SERVED, Cell, Evaluation, Table
+from training.metrics.report_items import SERVED, Cell, Evaluation, Table
 from training.modeling.survival.examples import SurvivalOutcomes
 from training.tasks.forecast.dataset import MORNING
 from training.tasks.forecast.evaluation import HeldOutForecasts, auroc_row, evaluate_forecast

@@ -19,8 +19,8 @@ from app.tasks.forecast.nicu.subpopulations import SUBPOPULATIONS
 from training.dataset.stays import Ending
 from training.metrics.binary import Scored, discrimination
 from training.metrics.bootstrap import Floats, estimates
-from training.metrics.exhibits import SERVED, Cell, Evaluation, Plot, Table
 from training.metrics.plots import GUIDE, SERVED_COLOUR, new_axes, plot_of
+from training.metrics.report_items import SERVED, Cell, Evaluation, Plot, Table
 from training.modeling.survival.examples import Flags, SurvivalExamples, SurvivalOutcomes
 from training.tasks.forecast.baselines import PAPER_FOREST
 from training.tasks.forecast.dataset import MORNING
@@ -103,7 +103,7 @@ class PaperStudy:
             }
         )
         header = [f"{days} days" for days in _DAYS]
-        evaluation.exhibits += [
+        evaluation.report_items += [
             _served_by_group(tested, groups),
             Table(
                 "The paper's form: AUROC for exactly so many days to discharge",
@@ -128,7 +128,7 @@ class PaperStudy:
                 for form, rows in (("", within), ("exactly_", exactly))
             }
         )
-        evaluation.exhibits.append(_bedside_plot(self._drawn, figures))
+        evaluation.report_items.append(_bedside_plot(self._drawn, figures))
 
 
 def _served_by_group(tested: HeldOutForecasts, groups: dict[str, Flags]) -> Table:

@@ -6,7 +6,7 @@ from functools import partial
 from app.tasks.forecast.model import ForecastConfig
 from app.tasks.forecast.nicu.inputs import NicuInputs
 from training.dataset.cohort import Cohort
-from training.metrics.exhibits import Evaluation
+from training.metrics.report_items import Evaluation
 from training.options import Options
 from training.tasks.discharge.evaluation import evaluate_discharge
 from training.tasks.discharge.labels import ADULT_LABELS, NICU_LABELS

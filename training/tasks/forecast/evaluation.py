@@ -17,9 +17,9 @@ from training.metrics.binary import Scored, calibration_error, discrimination, p
 from training.metrics.binary_report import BinaryReport
 from training.metrics.bootstrap import Bootstrap, Floats
 from training.metrics.curves import calibration_plot
-from training.metrics.exhibits import SERVED, Cell, Evaluation, Plot, Table
 from training.metrics.explain import shap_values
 from training.metrics.plots import shap_summary
+from training.metrics.report_items import SERVED, Cell, Evaluation, Plot, Table
 from training.metrics.subgroups import group_row
 from training.modeling.survival.examples import Flags, SurvivalExamples, SurvivalOutcomes
 from training.tasks.forecast.baselines import fit_baselines

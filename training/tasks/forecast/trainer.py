@@ -24,7 +24,7 @@ from app.tasks.forecast.model import (
 )
 from app.tasks.forecast.population import ADULT_FROM_YEARS
 from training.dataset.cohort import Cohort
-from training.metrics.exhibits import Evaluation
+from training.metrics.report_items import Evaluation
 from training.modeling.survival.examples import SurvivalOutcomes
 from training.modeling.survival.scorers import Inherited
 from training.modeling.survival.stacking import Learner, fit_survival, inherited_learner

@@ -18,8 +18,8 @@ from training.dataset.people import NOT_RECORDED, POOLED, SMALLEST_GROUP, Person
 from training.metrics.binary import Scored, calibration_error, discrimination
 from training.metrics.bootstrap import Bootstrap, margins_of, metrics_of
 from training.metrics.curves import calibration_plot, decision_plot, precision_recall_plot, roc_plot
-from training.metrics.exhibits import SERVED, Cell, Evaluation, Plot, Table
 from training.metrics.plots import line_plot
+from training.metrics.report_items import SERVED, Cell, Evaluation, Plot, Table
 from training.metrics.subgroups import CENSORING, group_row, subgroup_table
 from training.options import Options
 from training.tasks.medications.baselines import ABLATION, MedicationsBaselines

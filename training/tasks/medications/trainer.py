@@ -9,7 +9,7 @@ from app.models.manifest import Estimate
 from app.tasks.medications.ranker import TASK
 from training.dataset.cohort import Cohort
 from training.metrics.bootstrap import Bootstrap, estimates
-from training.metrics.exhibits import Evaluation
+from training.metrics.report_items import Evaluation
 from training.modeling.calibration import Calibrator
 from training.options import Options
 from training.tasks.medications.evaluation import evaluate

@@ -19,8 +19,8 @@ from training.dataset.cohort import Timeline
 from training.metrics.binary import Scored, discrimination
 from training.metrics.bootstrap import Bootstrap, BootstrapSamples, divide, margins_of, metrics_of
 from training.metrics.curves import roc_plot
-from training.metrics.exhibits import SERVED, Cell, Evaluation, Plot, Table
 from training.metrics.plots import line_plot
+from training.metrics.report_items import SERVED, Cell, Evaluation, Plot, Table
 from training.options import Options
 from training.tasks.orders.labels import OrderHistory
 from training.tasks.orders.metrics import Labels, PatientMetrics, Scores, at_top, average_precision
@@ -173,10 +173,10 @@ def _add_guidelines(evaluation: Evaluation, path: Path, fold: Fold, seed: int) -
         " The `guideline_` figures rank by odds ratio, with the first fold's counts, and are "
         f"means over the conditions of {path.name}. {_BY_ORDER}"
     )
-    evaluation.exhibits += _guideline_exhibits(comparisons, rows)
+    evaluation.report_items += _guideline_report_items(comparisons, rows)
 
 
-def _guideline_exhibits(
+def _guideline_report_items(
     comparisons: Mapping[str, GuidelineComparison], rows: list[list[Cell]]
 ) -> Iterator[Table | Plot]:
     header = ["Condition", "Guideline orders", "Ranked by", "ROC AUC"]

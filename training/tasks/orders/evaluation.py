@@ -22,7 +22,7 @@ from training.dataset.people import Person
 from training.metrics.binary import brier, calibration_error
 from training.metrics.bootstrap import Bootstrap, BootstrapSamples, margins_of, metrics_of
 from training.metrics.curves import calibration_plot, decision_plot, precision_recall_plot, roc_plot
-from training.metrics.exhibits import SERVED, Evaluation, Plot, Table
+from training.metrics.report_items import SERVED, Evaluation, Plot, Table
 from training.metrics.subgroups import subgroup_table
 from training.modeling.hardware import generator
 from training.options import Options
@@ -100,7 +100,7 @@ class NetworkEvaluation(ABC):
         for lists in self._against_whole_sets(bootstrap):
             for model, own in lists.items():
                 figures.setdefault(model, {}).update(own)
-        exhibits: list[Table | Plot] = [
+        report_items: list[Table | Plot] = [
             *self._tables(bootstrap),
             *(
                 plot(samples, caption=_SAMPLED)
@@ -112,7 +112,7 @@ class NetworkEvaluation(ABC):
             f"At each of {self._events:,} order events of {len(self._people):,} patients, "
             f"{self.what} Figures are averaged by patient."
         )
-        return Evaluation(summary, metrics_of(figures), margins_of(figures), exhibits)
+        return Evaluation(summary, metrics_of(figures), margins_of(figures), report_items)
 
     @abstractmethod
     def _score_fold(self, fold: Fold) -> None: ...

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from training.metrics.binary import Scored
 from training.metrics.bootstrap import Bootstrap, BootstrapSamples, Floats, divide
-from training.metrics.exhibits import SERVED, Cell, Table
+from training.metrics.report_items import SERVED, Cell, Table
 from training.metrics.subgroups import group_row
 
 Labels = NDArray[np.bool_]

@@ -15,7 +15,7 @@ from app.tasks.orders.networks import ORDER_SETS, ORDERS
 from app.tasks.orders.tokens import OrdersVocabulary
 from training.dataset.cohort import Cohort
 from training.metrics.bootstrap import Bootstrap, estimates
-from training.metrics.exhibits import Evaluation
+from training.metrics.report_items import Evaluation
 from training.options import Options
 from training.tasks.orders.association_evaluation import evaluate_associations
 from training.tasks.orders.associations import count_associations

@@ -9,7 +9,7 @@ from app.safety.findings import SEVERITIES
 from app.safety.gaps import Gap
 from training.dataset.cohort import Timeline
 from training.metrics.bootstrap import Bootstrap, BootstrapSamples
-from training.metrics.exhibits import Cell, Table
+from training.metrics.report_items import Cell, Table
 from training.tasks.renal.alerts import Signed, alerts_in
 
 # With these the record has what the rule needs, but the patient's state forbids a pass.

@@ -51,7 +51,7 @@ def admissions_in(timeline: Timeline, site: Site, counter: DoseCounter) -> Itera
     cursor, ends = Cursor(events, [encoder]), None
     for start in sorted({e.known_at for e in events if e.kind is Kind.ENCOUNTER_START}):
         time = start + FIRST_DAY
-        chart, day = cursor.advance_to(time), encoder.memory.first_day
+        chart, day = cursor.advance_to(time), encoder.state.first_day
         if day is None or day.started_at != start or chart.deceased:
             continue
         if why_outside_cohort(day, chart, time) is not None:

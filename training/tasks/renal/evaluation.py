@@ -12,9 +12,9 @@ from app.tasks.renal.risk import TASK, THRESHOLDS, Matrix, RiskModel
 from training.metrics.binary import Scored
 from training.metrics.binary_report import BinaryReport, Curve
 from training.metrics.bootstrap import Bootstrap, Floats, estimates
-from training.metrics.exhibits import SERVED, Cell, Evaluation, Plot, Table
 from training.metrics.explain import shap_values
 from training.metrics.plots import shap_summary
+from training.metrics.report_items import SERVED, Cell, Evaluation, Plot, Table
 from training.tasks.renal.baselines import tuned_logistic
 from training.tasks.renal.burden import Burden
 from training.tasks.renal.dataset import (
@@ -44,7 +44,9 @@ def evaluate(folds: Sequence[Fold], seed: int) -> Evaluation:
     bootstrap = Bootstrap(burden.patients, seed)
     evaluation.summary = f"{burden.summary} {evaluation.summary}"
     evaluation.metrics[RULES] = estimates(burden.figures(bootstrap))
-    evaluation.exhibits[:0] = burden.tables(bootstrap, [rule.name for rule in safety.renal.rules])
+    evaluation.report_items[:0] = burden.tables(
+        bootstrap, [rule.name for rule in safety.renal.rules]
+    )
     return evaluation
 
 
@@ -69,7 +71,7 @@ def _risk_evaluation(folds: Sequence[Fold], seed: int) -> Evaluation:
     people = {admission.patient_id: admission.person for admission in reversed(admissions)}
     numbered = [people[patient_id] for patient_id in sorted(people)]
     report = BinaryReport(scored, numbered, Bootstrap(len(people), seed))
-    exhibits: list[Table | Plot] = [
+    report_items: list[Table | Plot] = [
         _outcome_table(admissions, scored[SERVED]),
         *_plots(report, scored[SERVED]),
         _shap_plot(models[0], inputs[0], seed),
@@ -79,7 +81,7 @@ def _risk_evaluation(folds: Sequence[Fold], seed: int) -> Evaluation:
         f"The risk model was tested on {len(admissions):,} admissions of {len(people):,} patients. "
         f"{POPULATION} are scored at 24 hours; only later doses count as outcomes.{remark}"
     )
-    return report.evaluation(summary, exhibits)
+    return report.evaluation(summary, report_items)
 
 
 def by_threshold(

@@ -11,7 +11,7 @@ from app.tasks.renal.risk import GRAPH, INPUTS
 from training.dataset.cohort import Cohort
 from training.metrics.binary_report import outcome_figures
 from training.metrics.bootstrap import Bootstrap, estimates
-from training.metrics.exhibits import Evaluation
+from training.metrics.report_items import Evaluation
 from training.options import Options
 from training.tasks.renal.baselines import tuned_logistic
 from training.tasks.renal.dataset import RenalAdmission, admissions_of, inputs_of, require_enough

@@ -98,7 +98,7 @@ def _oral_percent(oral: float, tube: float) -> float:
 
 
 class _Reading:
-    """An infant's memory at one moment. Structured data is asked first, then notes."""
+    """An infant's state at one moment. Structured data is asked first, then notes."""
 
     def __init__(self, saved: bytes, chart: Chart, time: float, zone: tzinfo) -> None:
         assert chart.born_at is not None

@@ -35,5 +35,5 @@ class Evaluation:
     """By model, then metric. The served model is `SERVED`."""
     margins: dict[str, dict[str, Estimate]] = field(default_factory=dict)
     """By baseline, then metric: the served model's paired `…_ratio` or `…_difference`."""
-    exhibits: list[Table | Plot] = field(default_factory=list)
+    report_items: list[Table | Plot] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
