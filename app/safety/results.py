@@ -14,7 +14,7 @@ from app.timeline.events import Doubt, Event
 _CLOCK_SKEW = 5 * MINUTE
 # With a guessed test or a loose date the value is judged all the same, so nothing needs saying.
 _CAUSES = {
-    Doubt.MODIFIED: "bears a modifier extension that is not understood",
+    Doubt.MODIFIED: "has a status or a modifier that is not understood",
     Doubt.IMPOSSIBLE: "has an impossible value",
     Doubt.UNKNOWN_UNIT: "has a unit that is missing or not known",
     Doubt.NO_UNIT: "has no unit",

@@ -14,15 +14,18 @@ _COLUMNS = [
 ]  # fmt: skip
 _LONGEST_NAME = 300
 _WORD = re.compile(r"[a-z0-9]+|%")
+# The sample's letter in "S-Kreatinin", and the gaps in terms that mean something only when whole.
+_PREFIX_OR_GAP = re.compile(r"^[spb]-|(?<=\bnon)[ -]|(?<=plasma) (?=ha?emoglobin)")
 # Any other word, such as "urine", "ratio", "peak" or "clearance", makes it another test.
 _NEUTRAL = """
-    serum plasma blood whole wb bld ser plas serpl s p b arterial venous capillary art ven gas abg
+    serum plasma blood whole wb bld ser plas serpl arterial venous capillary art ven gas abg
     level lvl levels total count concentration measurement measured result value test lab
     observable entity procedure finding substance of in or and by per on using with for the
     mass moles volume enzymatic catalytic activity presence qualitative quantitative qual quant
     poc poct bedside fingerstick istat stat random fasting trough automated auto manual
     estimated est calculated calc predicted formula equation based ckd epi mdrd 2009 2021
-    african american afr amer aa non black nonblack if 1 73 73m2 sq m m2 x 1000 invasive
+    african american afr amer aa black nonblack if
+    1 73 73m2 sq m m2 x 1000 invasive noninvasive nonafrican nonafr
     mg dl mmol umol meq l ml min kg lb lbs cm inches
 """
 _NEUTRAL_WORDS = frozenset(_NEUTRAL.split())
@@ -99,4 +102,4 @@ def measurement_named(names: Iterable[str], codes: Iterable[str]) -> str:
 
 def _words(name: str) -> frozenset[str]:
     unaccented = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-    return frozenset(_WORD.findall(unaccented.lower()))
+    return frozenset(_WORD.findall(_PREFIX_OR_GAP.sub("", unaccented.lower())))

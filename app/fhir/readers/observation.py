@@ -34,7 +34,7 @@ def read_observation(observation: Observation, record: Record) -> Iterator[Event
         if not coded.measurement:
             yield from [result] if result else ()
             continue
-        values = values_of(measurement, observation, coded, record.site.units)
+        values = values_of(measurement, observation, coded, record)
         dating = dating_of(observation, observation, record)
         if result and len(values) == 1 and _says(result, values[0], coded) and dating.is_plain:
             # One event serves both, as it does for nearly every result.
@@ -53,7 +53,7 @@ def read_report(panel: Panel, record: Record) -> Iterator[Event]:
         dating = dating_of(member, panel, record)
         for measurement in member.measurements():
             if (coded := record.coded(measurement.code)) and coded.measurement:
-                values = values_of(measurement, member, coded, record.site.units)
+                values = values_of(measurement, member, coded, record)
                 yield from readings_of(values, dating, coded, panel.key)
 
 

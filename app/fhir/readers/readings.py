@@ -74,9 +74,10 @@ def readings_of(values: list[Value], dating: Dating, coded: Coded, source: str) 
 
 
 def values_of(
-    measurement: Observation | Measurement, observation: Observation, coded: Coded, units: Units
+    measurement: Observation | Measurement, observation: Observation, coded: Coded, record: Record
 ) -> list[Value]:
     """One value, or the two ends of a range. None at all when there is no result of this test."""
+    units = record.site.units
     kind, quantities = measurements()[coded.measurement], _quantities(measurement, units)
     if kind.concept == "pregnancy_test":
         values = [_pregnancy(measurement, quantities, units)]
@@ -85,7 +86,7 @@ def values_of(
     else:
         values = [_converted(quantity, kind, units) for quantity in quantities]
     values = values or [Value(None, doubt=Doubt.NO_NUMBER)]
-    if values[0].doubt is Doubt.NO_NUMBER and _awaits_no_value(measurement, observation):
+    if values[0].doubt is Doubt.NO_NUMBER and _needs_no_value(measurement, observation, record):
         return []
     if coded.guessed:
         values = [value._replace(doubt=value.doubt | Doubt.GUESSED) for value in values]
@@ -196,7 +197,12 @@ def _is_another_test(
     return unit != kind.unit and bool(_UNIT_OF_ANOTHER_TEST.search(unit))
 
 
-def _awaits_no_value(measurement: Observation | Measurement, observation: Observation) -> bool:
-    """It is still at the laboratory, or is only the heading of its parts."""
-    is_heading = measurement is observation and bool(observation.members or observation.component)
-    return is_heading or observation.status == "registered"
+def _needs_no_value(
+    measurement: Observation | Measurement, observation: Observation, record: Record
+) -> bool:
+    """It is still at the laboratory, or is only the heading of a part that gives the same test."""
+    if observation.status == "registered":
+        return True
+    parts = (measurement, *observation.component, *observation.members)
+    own, *others = (coded and coded.measurement for coded in (record.coded(p.code) for p in parts))
+    return measurement is observation and own in others
