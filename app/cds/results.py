@@ -11,6 +11,7 @@ from app.fhir.envelopes import EntryError, RawEntry, read_bundle, unpack
 from app.fhir.parsing import EntryParser, ParsedBatch
 from app.fhir.resources import RESOURCE_TYPES
 from app.fhir.salvage import salvage
+from app.fhir.unreadable import measurements_in
 
 FAILED = "the query failed"
 NOT_VALID = "some were not valid FHIR"
@@ -154,4 +155,7 @@ def gaps_left_by(lost: Iterable[RawEntry], parsed: ParsedBatch) -> list[MissingP
 def query_of(resource_type: str, json: Json | None, parsed: ParsedBatch) -> PrefetchQuery | None:
     """The query that a resource belongs to, if a safety check might read the resource."""
     query = QUERY_FOR_TYPE.get(_READ_WITH.get(resource_type, resource_type))
+    is_result = query is QUERY_FOR_TYPE["Observation"]
+    if is_result and json is not None and not measurements_in(json, parsed.site):
+        return None
     return query if query and query.for_safety else None

@@ -192,7 +192,7 @@ class EntryParser:
         for alias in aliases:
             into.keys_by_identifier.setdefault(alias, set()).add(entry.key)
         if entry.about_nobody:
-            into.skip(raw_entry, f"{raw_entry.resource_type} without a patient")
+            into.skip(raw_entry, resource.skipped_as)
         into.entries.append(entry)
 
     def _resolve(self, arrival: _Arrival, depth: int) -> None:

@@ -11,6 +11,7 @@ from app.timeline.stay import Stay
 
 ORDERS_KEPT_PER_DRUG = 8
 FINDINGS_KEPT = 2
+_MOST_DOUBTFUL_STOPS = 16
 _TREATMENTS = {"dialysis", "continuous_dialysis"}
 _BEDSIDE_ACTIVITY = {Kind.MEDICATION_ORDER, Kind.ADMINISTRATION, Kind.ORDER, Kind.TRANSFER}
 
@@ -27,6 +28,8 @@ class Chart(msgspec.Struct, omit_defaults=True):
     earlier_stays: int = 0
     orders: dict[str, list[Event]] = {}
     """Active medication orders by drug code, oldest first."""
+    doubtfully_stopped: list[Event] = []
+    """Orders whose stop cannot be relied on. Safety checks count them as active; models do not."""
     allergies: dict[str, Event] = {}
     findings: dict[str, list[Event]] = {}
     """The latest events of each concept, oldest first by clinical time.
@@ -118,6 +121,7 @@ class Chart(msgspec.Struct, omit_defaults=True):
             if stay is not None:
                 self.earlier_stays += 1
                 self.orders = _placed_after(self.orders, stay.last_activity_at)
+                self.doubtfully_stopped = []
             stay = self.last_stay = Stay(event.known_at, event.known_at)
         stay.open(event)
 
@@ -128,7 +132,7 @@ class Chart(msgspec.Struct, omit_defaults=True):
         self.deceased |= event.code == "exp"
         # Orders end with the admission. An emergency visit's may carry on into one.
         if stay.ended_at is not None and stay.admitted_at is not None:
-            self.orders = {}
+            self.orders, self.doubtfully_stopped = {}, []
 
     def _transfer(self, event: Event) -> None:
         if (stay := self.stay) is not None:
@@ -149,6 +153,9 @@ class Chart(msgspec.Struct, omit_defaults=True):
         self.orders[event.code] = orders
 
     def _stop_order(self, event: Event) -> None:
+        if event.doubt:
+            stopped = [o for o in self.orders.get(event.code, ()) if o.source == event.source]
+            self.doubtfully_stopped = [*self.doubtfully_stopped, *stopped][-_MOST_DOUBTFUL_STOPS:]
         orders = [o for o in self.orders.get(event.code, ()) if o.source != event.source]
         if orders:
             self.orders[event.code] = orders

@@ -58,7 +58,7 @@ def story(danger):
 def speaks_up(service, chart, drug, **call):
     cards = service.cards(chart.hook("order-sign", [chart.draft(*drug)], **call))
     return any(
-        card["indicator"] != "info" or "not checked" in card["summary"].lower() for card in cards
+        card["indicator"] != "info" or "Could not check" in card["summary"] for card in cards
     )
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from app.fhir.readers import clinical, encounter, medications, notes, observation, orders, patient
 from app.fhir.record import Record
 from app.fhir.resources import Resource
-from app.timeline.events import Doubt, Event, in_known_order
+from app.timeline.events import AllergyMatch, Doubt, Event, in_known_order
 
 _READERS: dict[str, Callable[[Any, Record], Iterator[Event]]] = {
     "AllergyIntolerance": clinical.read_allergy,
@@ -35,10 +35,11 @@ def read_events(record: Record, only: Iterable[Resource] | None = None) -> list[
     for resource in record.resources.values() if only is None else only:
         if (reader := _READERS.get(type(resource).__name__)) and not resource.retracted:
             found = reader(resource, record)
-            events += map(_modified, found) if resource.modifier_extension else found
+            events += found if resource.can_clear else _in_doubt(found)
     return in_known_order(events)
 
 
-def _modified(event: Event) -> Event:
-    """What an unknown modifierExtension means: the fact may raise a warning, but clears none."""
-    return replace(event, doubt=event.doubt | Doubt.MODIFIED)
+def _in_doubt(events: Iterable[Event]) -> Iterator[Event]:
+    for event in events:
+        if event.category != AllergyMatch.NONE_KNOWN:
+            yield replace(event, doubt=event.doubt | Doubt.MODIFIED)

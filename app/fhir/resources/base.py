@@ -46,9 +46,22 @@ class Resource(Element, tag=True, tag_field="resourceType"):
         return False
 
     @property
+    def can_clear(self) -> bool:
+        """False with a modifierExtension: the resource may then raise a warning, but clears none.
+
+        Its events are marked as `Doubt.MODIFIED`. It is still void if it was entered in error.
+        """
+        return not self.modifier_extension
+
+    @property
     def owner(self) -> str:
         """The patient it belongs to, once references are resolved; empty when there is none."""
         return ""
+
+    @property
+    def skipped_as(self) -> str:
+        """What the receipt counts it as, when it has no owner and so is not stored."""
+        return f"{type(self).__name__} without a patient"
 
     @property
     def parent(self) -> str:

@@ -32,7 +32,8 @@ class Assertion(Fact):
 
     @property
     def resolved(self) -> bool:
-        return bool(_status_words(self.clinical_status) & {"inactive", "resolved"})
+        is_over = _status_words(self.clinical_status) & {"inactive", "resolved"}
+        return bool(is_over) and self.can_clear
 
 
 class Condition(Assertion):
@@ -47,6 +48,11 @@ class AllergyIntolerance(Assertion):
     subject: Reference | None = msgspec.field(default=None, name="patient")
     category: list[str] | str = ""
     reaction: list[Reaction] = []
+
+    @property
+    def retracted(self) -> bool:
+        is_refuted = "refuted" in _status_words(self.verification_status)
+        return self.can_clear if is_refuted else super().retracted
 
     def missing_field(self) -> str | None:
         return "patient" if self.subject is None else None

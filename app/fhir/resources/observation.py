@@ -80,6 +80,10 @@ class DiagnosticReport(Panel):
     def owner(self) -> str:
         return super().owner if self.members else ""
 
+    @property
+    def skipped_as(self) -> str:
+        return super().skipped_as if self.members else type(self).__name__
+
 
 class Observation(Panel):
     status: Literal[

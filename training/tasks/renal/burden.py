@@ -13,7 +13,7 @@ from training.metrics.report_items import Cell, Table
 from training.tasks.renal.alerts import Signed, alerts_in
 
 # With these the record has what the rule needs, but the patient's state forbids a pass.
-_CLINICAL_DOUBTS = {Gap.DIALYSIS, Gap.RISING, Gap.CHILD}
+_CLINICAL_DOUBTS = {Gap.DIALYSIS, Gap.RISING, Gap.ACUTE_INJURY, Gap.CHILD}
 _ORDERS, _RULED, _WITH_RESULT, _COMPLETE = "orders", "ruled", "with result", "complete"
 _INTERRUPTED, _CARDED = "interrupted", "not-checked card"
 
