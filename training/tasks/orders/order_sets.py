@@ -128,7 +128,7 @@ def _cases(
 
 
 @dataclass(frozen=True, slots=True)
-class Basket:
+class OrderGroup:
     """The orders that were placed together in one order event."""
 
     patient: int
@@ -137,14 +137,14 @@ class Basket:
     """The service or unit, and the reasons for admission, in words."""
 
 
-_Use = tuple[Basket, frozenset[str]]
+_Use = tuple[OrderGroup, frozenset[str]]
 """A basket, and those of its orders that no other set explains."""
 
 
 def discover_sets(cohort: Cohort, orders: Sequence[Orderable], seed: int) -> list[OrderSet]:
     items = {order.code: order for order in orders}
     baskets = {
-        Basket(patient, event.codes.intersection(items), _settings(event)): None
+        OrderGroup(patient, event.codes.intersection(items), _settings(event)): None
         for patient, timeline in enumerate(cohort.at_most(_MOST_PATIENTS_FOR_DISCOVERY, seed))
         for event in OrderHistory(timeline.events).events
     }
@@ -157,7 +157,7 @@ def _settings(event: OrderEvent) -> frozenset[str]:
 
 
 def sets_in(
-    baskets: Sequence[Basket], items: Mapping[str, Orderable], lexicon: Lexicon, seed: int
+    baskets: Sequence[OrderGroup], items: Mapping[str, Orderable], lexicon: Lexicon, seed: int
 ) -> list[OrderSet]:
     """Seeds from a matrix factorisation, then rounds of matching baskets and re-listing items."""
     sets = _seeds(baskets, list(items), seed)
@@ -189,7 +189,7 @@ def shares_by_patient(rows: Iterable[tuple[int, Iterable[str]]]) -> dict[str, fl
     return {name: shares[name] for name in sorted(common, key=lambda n: (-round(shares[n], 9), n))}
 
 
-def _seeds(baskets: Sequence[Basket], codes: Sequence[str], seed: int) -> list[frozenset[str]]:
+def _seeds(baskets: Sequence[OrderGroup], codes: Sequence[str], seed: int) -> list[frozenset[str]]:
     count = min(len(baskets) // _BASKETS_PER_SET, len(codes) // FEWEST_SHARED, _MOST_SETS)
     if count < 1:
         return []
@@ -209,7 +209,7 @@ def _seeds(baskets: Sequence[Basket], codes: Sequence[str], seed: int) -> list[f
     )
 
 
-def _uses(baskets: Sequence[Basket], sets: Sequence[frozenset[str]]) -> list[list[_Use]]:
+def _uses(baskets: Sequence[OrderGroup], sets: Sequence[frozenset[str]]) -> list[list[_Use]]:
     """For each set, the most used first."""
     overlap = SetMatcher(sets)
     uses: list[list[_Use]] = [[] for _ in sets]
