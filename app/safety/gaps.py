@@ -6,6 +6,9 @@ from enum import StrEnum
 class Gap(StrEnum):
     NO_DRUG = "no_drug"
     UNRECOGNISED = "unrecognised"
+    NAMES_DISAGREE = "names_disagree"
+    ODD_ROUTE = "odd_route"
+    UNREAD_REACTION = "unread_reaction"
     CHILD = "child"
     NO_RESULT = "no_result"
     DIALYSIS = "dialysis"
@@ -35,6 +38,9 @@ class Gap(StrEnum):
 _EXPLANATIONS = {
     Gap.NO_DRUG: "The order names no drug yet.",
     Gap.UNRECOGNISED: "The drug, or a part of it, was not recognised, nor checked for allergy.",
+    Gap.NAMES_DISAGREE: "The order's codes and names are of different drugs.",
+    Gap.ODD_ROUTE: "The drug does not come in a form for that route.",
+    Gap.UNREAD_REACTION: "The reaction to a related drug was not understood; it may rule this out.",
     Gap.CHILD: "The patient is a child, and the rules are for adults.",
     Gap.NO_RESULT: "No creatinine or eGFR is on record.",
     Gap.DIALYSIS: "The patient is on dialysis, so creatinine overstates kidney function.",

@@ -7,6 +7,7 @@ from app.safety.check import Check, SafetyContext
 from app.safety.dosing.renal import RenalCheck
 from app.safety.findings import Verdict
 from app.safety.guards import GuardCheck
+from app.safety.identity import as_checked, with_doubts
 from app.safety.matching import DrugMatcher
 from app.safety.screen import Screen
 from app.safety.tables import built_in, lines_of
@@ -37,10 +38,10 @@ class Safety:
 
     def review(self, orders: Iterable[Event], context: SafetyContext) -> list[Verdict]:
         verdicts = []
-        for order in orders:
+        for order in map(as_checked, orders):
             drug = self._lexicon.describe(order.code)
             results = {check.name: check.check(order, drug, context) for check in self.checks}
-            verdicts.append(Verdict(order, drug, results))
+            verdicts.append(Verdict(order, drug, with_doubts(order, drug, results)))
         return verdicts
 
     def review_drafts(self, context: SafetyContext) -> list[Verdict]:
