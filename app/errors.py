@@ -21,6 +21,10 @@ class TooLarge(InvalidInput):
     """The input is past a stated limit of size."""
 
 
+class IdTaken(InvalidInput):
+    """A resource's id is already that of another patient's resource."""
+
+
 class NotFound(WardcastError):
     """There is no such patient, key or service."""
 

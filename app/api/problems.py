@@ -18,6 +18,7 @@ _STATUSES = {
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
     errors.NotFound: 404,
+    errors.IdTaken: 409,
     errors.MissingData: 412,
     errors.TooLarge: 413,
     errors.InvalidInput: 422,
@@ -26,8 +27,8 @@ _STATUSES = {
 }
 _ISSUE_CODES = {
     400: "structure", 401: "login", 403: "forbidden", 404: "not-found", 405: "not-supported",
-    412: "incomplete", 413: "too-long", 415: "not-supported", 422: "invalid", 429: "throttled",
-    503: "transient",
+    409: "conflict", 412: "incomplete", 413: "too-long", 415: "not-supported", 422: "invalid",
+    429: "throttled", 503: "transient",
 }  # fmt: skip
 
 

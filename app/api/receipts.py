@@ -1,5 +1,7 @@
 """Answering a write in FHIR."""
 
+from urllib.parse import quote
+
 from app.api.problems import outcome
 from app.fhir.entries import count_changes
 from app.serving.ingest import Receipt
@@ -22,8 +24,18 @@ def receipt_resource(receipt: Receipt) -> dict[str, object]:
     for problem in parsed.problems:
         refusal = outcome(("error", "invalid", problem.message))
         responses[problem.position] = {"status": "422 Unprocessable Entity", "outcome": refusal}
+    for move in receipt.refused:
+        refusal = outcome(("error", "conflict", move.message))
+        responses[move.entry.position] = {"status": "409 Conflict", "outcome": refusal}
     reply: dict[str, object] = {"resourceType": "Bundle", "type": f"{bundle.type}-response"}
     return reply | {"entry": [{"response": r} for r in responses]} if responses else reply
+
+
+def location(receipt: Receipt) -> dict[str, str]:
+    """The header that tells the sender of a lone resource which id it has here."""
+    parsed = receipt.parsed
+    keys = [*parsed.existing_at.values(), *(e.key for e in parsed.entries[:2] if e.resource)]
+    return {"Content-Location": quote(keys[0])} if len(keys) == 1 and not receipt.bundle else {}
 
 
 def _summary(receipt: Receipt) -> dict[str, object]:

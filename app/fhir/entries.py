@@ -25,6 +25,21 @@ class Entry:
     """None for a delete."""
     aliases: tuple[str, ...] = ()
     position: int = 0
+    place: str = ""
+    group: str = ""
+    """Entries of one group are stored together or not at all, as a transaction's are."""
+    sent_at: float | None = None
+    """For a delete with no version: the time of the Bundle that carried it."""
+    delivery: str = ""
+    """For the same: a digest of that Bundle, when the same bytes again can only be a replay."""
+
+    @property
+    def owner(self) -> str:
+        return self.resource.owner if self.resource else ""
+
+    def version_over(self, held: Version | None) -> Version:
+        """Its own version, or for a delete that has none, the version that it removes."""
+        return self.version if self.resource else self.version.as_tombstone_over(held, self.sent_at)
 
     @property
     def about_nobody(self) -> bool:

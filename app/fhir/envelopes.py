@@ -9,7 +9,7 @@ import msgspec
 
 from app.errors import InvalidInput, TooLarge
 from app.fhir.decoding import NULL, Json, decode, type_of
-from app.fhir.elements import Element
+from app.fhir.elements import Element, Meta
 from app.fhir.times import FhirTime
 
 MAX_ENTRIES = 200_000
@@ -54,8 +54,18 @@ class Bundle(Element):
         "", "document", "message", "transaction", "transaction-response", "batch",
         "batch-response", "history", "searchset", "collection", "subscription-notification",
     ] = ""  # fmt: skip
+    # Only a delete needs these three, so they are not decoded until one does.
+    id: msgspec.Raw = NULL
+    meta: msgspec.Raw = NULL
+    timestamp: msgspec.Raw = NULL
     link: list[BundleLink] = []
     entry: list[msgspec.Raw] = []
+
+    def sent_at(self, place: str) -> FhirTime | None:
+        meta = decode(self.meta, Meta, f"{place}.meta") if self.meta != NULL else Meta()
+        if self.timestamp == NULL:
+            return meta.last_updated
+        return decode(self.timestamp, FhirTime, f"{place}.timestamp")
 
     @property
     def next_url(self) -> str:

@@ -164,8 +164,8 @@ class EntryParser:
             alias = references.condition_alias(resource_type, url.partition("?")[2])
             key = self._into.key_with_alias(alias, raw_entry.place)
         if key:
-            version = _version_deleted(raw_entry.entry)
-            self._into.entries.append(Entry(key, version, None, position=raw_entry.position))
+            version = _version_deleted(raw_entry.entry, self._into.site)
+            self._into.entries.append(Entry(key, version, None, (), raw_entry.position))
         else:
             self._into.skip(raw_entry, f"DELETE of {resource_type} by an unknown identifier")
 
@@ -183,12 +183,12 @@ class EntryParser:
         _check_size(resource, raw_entry)
         version = UNSTAMPED
         if meta := resource.meta:
-            updated = meta.last_updated.latest() if meta.last_updated else None
+            updated = meta.last_updated.latest(into.site.zone) if meta.last_updated else None
             version = Version(updated, meta.version_id)
         aliases = arrival.aliases
         if arrival.condition:
             aliases = tuple(sorted({*aliases, arrival.condition}))
-        entry = Entry(resource.key, version, resource, aliases, raw_entry.position)
+        entry = Entry(resource.key, version, resource, aliases, raw_entry.position, raw_entry.place)
         for alias in aliases:
             into.keys_by_identifier.setdefault(alias, set()).add(entry.key)
         if entry.about_nobody:
@@ -272,9 +272,9 @@ def _condition(raw_entry: RawEntry) -> str:
     return references.condition_alias(raw_entry.resource_type, query) if query else ""
 
 
-def _version_deleted(entry: BundleEntry) -> Version:
+def _version_deleted(entry: BundleEntry, site: Site) -> Version:
     modified = entry.response.last_modified if entry.response else None
-    return Version(modified.latest() if modified else None, entry.version_id, True)
+    return Version(modified.latest(site.zone) if modified else None, entry.version_id, True)
 
 
 def _check_size(resource: Resource, raw_entry: RawEntry) -> None:

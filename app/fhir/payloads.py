@@ -2,15 +2,19 @@
 
 import codecs
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import filterfalse
 
 import msgspec
 
 from app.errors import InvalidInput, MalformedJson, TooLarge
-from app.fhir.decoding import Json, check_nesting, type_of
+from app.fhir.decoding import NULL, Json, check_nesting, type_of
 from app.fhir.entries import Entry
 from app.fhir.envelopes import MAX_ENTRIES, Bundle, EntryError, RawEntry, read_bundle, unpack
+from app.fhir.notifications import refusing_id_only
 from app.fhir.parsing import EntryParser, ParsedBatch
+from app.fhir.references import digest
+from app.site import Site
 
 _any_json = msgspec.json.Decoder(msgspec.Raw)
 
@@ -42,7 +46,20 @@ def take_document(
         return None
     bundle = read_bundle(json, place)
     entries, problems = len(into.entries), len(into.problems)
-    EntryParser(into).take(unpack(bundle, place, position))
+    EntryParser(into).take(refusing_id_only(bundle, unpack(bundle, place, position)))
+    if bundle.type == "history":
+        _take_back(into, entries, partial(_is_undone, _last_versions(into.entries[entries:])))
+    if deletes := [e for e in into.entries[entries:] if not (e.resource or e.version.is_stamped)]:
+        try:
+            _date(deletes, bundle, json, place, into.site, is_line=position is not None)
+        except InvalidInput:
+            _take_back(into, entries, lambda entry: True)
+            raise
+    for entry in into.entries[entries:]:
+        if bundle.type == "transaction":
+            entry.group = place
+        elif bundle.type == "batch" and position is None:
+            entry.group = f"{place}.entry[{entry.position}]"
     if len(into.problems) > problems and bundle.type == "transaction":
         _take_back(into, entries, lambda entry: True)
         last = into.problems[-1]
@@ -53,6 +70,29 @@ def take_document(
         refused = {problem.position for problem in into.problems[problems:]}
         _take_back(into, entries, lambda entry: entry.position in refused)
     return bundle
+
+
+def _last_versions(entries: list[Entry]) -> dict[str, Entry]:
+    return {entry.key: entry for entry in entries}
+
+
+def _is_undone(newest: dict[str, Entry], entry: Entry) -> bool:
+    """A delete with no version would take that of whatever is stored, which may be the newest."""
+    return not (entry.resource or entry.version.is_stamped) and newest[entry.key] is not entry
+
+
+def _date(
+    deletes: list[Entry], bundle: Bundle, json: Json, place: str, site: Site, *, is_line: bool
+) -> None:
+    """A Bulk Data `deleted` file gives no versions, so only its Bundles can place a delete."""
+    sent_at = bundle.sent_at(place)
+    # A bare request with the same bytes as an earlier one may well be a new delete.
+    distinct = is_line or sent_at is not None or bundle.id != NULL
+    delivery = digest(json.encode() if isinstance(json, str) else bytes(json).strip())
+    for entry in deletes:
+        # A time that was cut to the second stands for the whole of that second.
+        entry.sent_at = sent_at.latest(site.zone) + 1 if sent_at else None
+        entry.delivery = delivery if distinct else ""
 
 
 def _take_back(into: ParsedBatch, first: int, is_refused: Callable[[Entry], bool]) -> None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from app.errors import InvalidInput, MalformedJson, Unavailable
+from app.errors import IdTaken, InvalidInput, MalformedJson, Unavailable
 from app.fhir.decoding import check_nesting, type_of
 from app.fhir.entries import Entry
 from app.fhir.envelopes import Bundle, BundleEntry, EntryRequest, RawEntry
@@ -14,12 +14,14 @@ from app.fhir.parsing import EntryParser, ParsedBatch
 from app.fhir.payloads import take_body, without_byte_order_mark
 from app.fhir.readers.medications import ordered_drug
 from app.fhir.record import Record
+from app.fhir.references import condition_alias
 from app.fhir.resources.medications import MedicationRequest
 from app.serving import metrics, throttle
 from app.site import Site
 from app.storage.database import Database
+from app.storage.moves import Move, RefusedMoves, may_move, without_refused
 from app.storage.reads import Snapshot, find_by_alias
-from app.storage.writes import write
+from app.storage.writes import write, write_the_rest
 
 _PROBLEMS_NAMED = 10
 _ENTRIES_PER_COMMIT = 1000
@@ -33,6 +35,8 @@ class Receipt:
     parsed: ParsedBatch
     changed: set[str]
     bundle: Bundle | None
+    refused: list[Move]
+    """A batch's entries whose ids belong to other patients."""
 
     @property
     def resource_types(self) -> set[str]:
@@ -42,7 +46,7 @@ class Receipt:
     def shows_life(self) -> bool:
         """Whether the feed works: this was a heartbeat, or some of it could be used."""
         usable = any(not entry.about_nobody for entry in self.parsed.entries)
-        return usable or not (self.parsed.problems or self.parsed.entries)
+        return usable or not (self.parsed.problems or self.refused or self.parsed.entries)
 
 
 class Ingest:
@@ -56,47 +60,64 @@ class Ingest:
     def post(self, body: bytes) -> Receipt:
         return self._store(take_body(body, self._parsed))
 
-    def put(self, resource_type: str, resource_id: str, body: bytes) -> Receipt:
-        body = without_byte_order_mark(body)
-        if not body.strip():
-            raise MalformedJson("body: it is empty")
-        check_nesting(body, "")
-        if type_of(body, "") != resource_type:
-            raise InvalidInput("resourceType: it differs from the type in the URL")
-        if resource_type == "Bundle":
+    def put(self, url: str, body: bytes) -> Receipt:
+        """`url` is `Type/id`, or `Type?identifier=…` for a conditional update."""
+        resource_type, _, query = url.partition("?")
+        if "/" not in resource_type and not condition_alias(resource_type, query):
+            raise InvalidInput("URL: a PUT needs Type/id or Type?identifier=value")
+        if resource_type.partition("/")[0] == "Bundle":
+            _require_type("Bundle", body)
             return self.post(body)
-        key = f"{resource_type}/{resource_id}"
-        entry = BundleEntry(request=EntryRequest(method="PUT", url=key))
-        EntryParser(self._parsed).take([RawEntry(resource_type, 0, resource_type, body, entry)])
-        if any(taken.key != key for taken in self._parsed.entries):
-            raise InvalidInput(f"{resource_type}.id: it differs from the id in the URL")
+        self._take_one(EntryRequest(method="PUT", url=url), resource_type.partition("/")[0], body)
+        if not query and any(taken.key != url for taken in self._parsed.entries):
+            raise InvalidInput(f"{url.partition('/')[0]}.id: it differs from the id in the URL")
         return self._store(None)
 
-    def delete(self, resource_type: str, resource_id: str) -> Receipt:
-        request = EntryRequest(method="DELETE", url=f"{resource_type}/{resource_id}")
+    def create_unless_stored(self, resource_type: str, query: str, body: bytes) -> Receipt:
+        request = EntryRequest(method="POST", url=resource_type, if_none_exist=query)
+        self._take_one(request, resource_type, body)
+        return self._store(None)
+
+    def delete(self, url: str) -> Receipt:
+        request = EntryRequest(method="DELETE", url=url)
         EntryParser(self._parsed).take([RawEntry("URL", 0, "", None, BundleEntry(request=request))])
         return self._store(None)
 
+    def _take_one(self, request: EntryRequest, resource_type: str, body: bytes) -> None:
+        json, entry = _require_type(resource_type, body), BundleEntry(request=request)
+        EntryParser(self._parsed).take([RawEntry(resource_type, 0, resource_type, json, entry)])
+
     def _store(self, bundle: Bundle | None) -> Receipt:
         """A batch stores its good entries. Anything else is refused whole for one bad one."""
-        parsed = self._parsed
-        if parsed.problems and not (bundle and bundle.type == "batch"):
+        parsed, kind = self._parsed, bundle.type if bundle else ""
+        if parsed.problems and kind != "batch":
             problems = sorted(parsed.problems, key=lambda problem: problem.position)
-            more = len(problems) - _PROBLEMS_NAMED
-            named = [problem.message for problem in problems[:_PROBLEMS_NAMED]]
-            named += [f"and {more:,} more"] if more > 0 else []
-            raise InvalidInput(f"{'; '.join(named)}. Nothing was stored.")
-        changed: set[str] = set()
-        for entries in _commits(
-            parsed.entries, whole=bool(bundle and bundle.type == "transaction")
-        ):
-            stored = write(self._database, entries)
-            changed |= stored
+            raise InvalidInput(f"{_first_few([p.message for p in problems])}. Nothing was stored.")
+        receipt = Receipt(parsed, set(), bundle, [])
+        # A refusal must come before any of the body is committed.
+        whole = kind == "transaction" or len(parsed.entries) <= _ENTRIES_PER_COMMIT
+        whole = whole or may_move(self._database, parsed.entries)
+        for entries in [parsed.entries] if whole else _commits(parsed.entries):
+            stored = self._write(entries, receipt)
+            receipt.changed.update(stored)
             # The write is done, and must not be reported as failed for want of a count.
             with suppress(Unavailable):
                 self._count([entry for entry in entries if entry.key in stored])
             self._throttle()
-        return Receipt(parsed, changed, bundle)
+        if receipt.refused:
+            parsed.entries = without_refused(parsed.entries, receipt.refused)
+        return receipt
+
+    def _write(self, entries: list[Entry], receipt: Receipt) -> set[str]:
+        if receipt.bundle and receipt.bundle.type == "batch":
+            stored, refused = write_the_rest(self._database, entries)
+            receipt.refused.extend(refused)
+            return stored
+        try:
+            return write(self._database, entries)
+        except RefusedMoves as error:
+            left = "Some entries before it were stored" if receipt.changed else "Nothing was stored"
+            raise IdTaken(f"{_first_few([m.message for m in error.moves])}. {left}.") from None
 
     def _count(self, stored: list[Entry]) -> None:
         metrics.resources_stored.inc(len(stored))
@@ -114,11 +135,23 @@ class Ingest:
                 metrics.drug_orders.labels("yes" if mapped else "no").inc()
 
 
-def _commits(entries: list[Entry], *, whole: bool) -> Iterator[list[Entry]]:
+def _require_type(resource_type: str, body: bytes) -> bytes:
+    body = without_byte_order_mark(body)
+    if not body.strip():
+        raise MalformedJson("body: it is empty")
+    check_nesting(body, "")
+    if type_of(body, "") != resource_type:
+        raise InvalidInput("resourceType: it differs from the type in the URL")
+    return body
+
+
+def _first_few(messages: list[str]) -> str:
+    more = len(messages) - _PROBLEMS_NAMED
+    return "; ".join(messages[:_PROBLEMS_NAMED] + ([f"and {more:,} more"] if more > 0 else []))
+
+
+def _commits(entries: list[Entry]) -> Iterator[list[Entry]]:
     """A large body goes in several commits, since SQLite's audit rows wait for each."""
-    if whole or len(entries) <= _ENTRIES_PER_COMMIT:
-        yield entries
-        return
     start = 0
     while start < len(entries):
         size = _ENTRIES_WHILE_BUSY if throttle.is_busy() else _ENTRIES_PER_COMMIT

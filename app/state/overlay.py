@@ -31,7 +31,8 @@ class Overlay:
         for key in [name for name in owners.difference(known) if name.startswith("Patient/")]:
             owners.update(snapshot.owners(patient_id_of(key)))
         held = snapshot.held({entry.key for entry in supplied})
-        versions = {key: stored.version for key, stored in held.items()}
+        # Another patient's resource may have the same id, and its stamps say nothing of this one.
+        versions = {k: s.version for k, s in held.items() if not s.owner or s.owner in owners}
         latest: dict[str, Resource] = {}
         for entry in supplied:
             resource, stored = entry.resource, held.get(entry.key)

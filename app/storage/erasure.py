@@ -13,6 +13,7 @@ from app.storage.tables import (
     aliases,
     audit,
     cards,
+    deletions,
     erasures,
     merges,
     patients,
@@ -70,6 +71,7 @@ def delete_resources(connection: Connection, owners: Collection[str]) -> None:
     theirs = or_(resources.c.owner.in_(owners), resources.c.key.in_(owners))
     keys = select(resources.c.key).where(theirs)
     connection.execute(delete(aliases).where(aliases.c.key.in_(keys)))
+    connection.execute(delete(deletions).where(deletions.c.key.in_(keys)))
     connection.execute(delete(resources).where(theirs))
     connection.execute(delete(uses).where(uses.c.holder.in_(owners)))
 

@@ -55,6 +55,15 @@ def with_merged(connection: Connection, keys: Collection[str]) -> set[str]:
     return set(keys).union(*_merged_groups(connection, keys))
 
 
+def merged_keys_by_name(connection: Connection, names: Collection[str]) -> dict[str, set[str]]:
+    """For each id or identifier, the keys of every record of the patient that it names."""
+    holders = holders_of(connection, set(filter(is_alias, names)))
+    keys = {name: holders.get(name, {name}) for name in names}
+    groups = _merged_groups(connection, set().union(*keys.values()))
+    merged = {key: group for group in groups for key in group}
+    return {name: own.union(*(merged.get(key, ()) for key in own)) for name, own in keys.items()}
+
+
 def _merged_groups(connection: Connection, keys: Collection[str]) -> list[set[str]]:
     """The sets of merged records that any of `keys` belongs to."""
     found, frontier = set(keys), set(keys)

@@ -14,9 +14,10 @@ from app.fhir.entries import Entry, count_changes
 from app.fhir.files import read_pieces, take_piece
 from app.site import Site
 from app.storage.database import Database
+from app.storage.moves import without_refused
 from app.storage.reads import find_by_alias
 from app.storage.tables import aliases, resources
-from app.storage.writes import write
+from app.storage.writes import write_the_rest
 
 PROBLEMS_KEPT = 100
 _ENTRIES_PER_TRANSACTION = 4000
@@ -32,6 +33,10 @@ class LoadReport:
     problem_count: int = 0
     problems: list[str] = field(default_factory=list)
     """The first few, each with its file and line."""
+
+    def add_problems(self, messages: list[str]) -> None:
+        self.problem_count += len(messages)
+        self.problems += messages[: PROBLEMS_KEPT - len(self.problems)]
 
 
 @contextmanager
@@ -54,7 +59,9 @@ def load_files(
     waiting: list[Entry] = []
 
     def flush() -> None:
-        stored, unchanged = count_changes(waiting, write(database, waiting))
+        changed, refused = write_the_rest(database, waiting)
+        stored, unchanged = count_changes(without_refused(waiting, refused), changed)
+        report.add_problems([move.message for move in refused])
         report.stored += stored
         report.unchanged += unchanged
         waiting.clear()
@@ -67,9 +74,7 @@ def load_files(
         for parsed in map(partial(take_piece, path, site, find), read_pieces(path, on_progress)):
             waiting += parsed.entries
             report.skipped += parsed.skipped
-            report.problem_count += len(parsed.problems)
-            room = PROBLEMS_KEPT - len(report.problems)
-            report.problems += [problem.message for problem in parsed.problems[:room]]
+            report.add_problems([problem.message for problem in parsed.problems])
             if len(waiting) >= _ENTRIES_PER_TRANSACTION:
                 flush()
     flush()

@@ -60,6 +60,16 @@ resources = Table(
     _where_set("resources_by_open_until", "open_until"),
 )
 
+# The version that a delete removed, by the digest of the Bundle that carried it.
+deletions = Table(
+    "deletions",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("delivery", Text, primary_key=True),
+    Column("last_updated", Double),
+    Column("version_id", Text),
+)
+
 aliases = Table(
     "aliases",
     metadata,

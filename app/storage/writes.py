@@ -14,6 +14,15 @@ from app.fhir.resources.administrative import Encounter
 from app.fhir.versions import UNSTAMPED, Version
 from app.storage import identity
 from app.storage.database import NAMES, Database, in_chunks, rows_for
+from app.storage.deletions import DeletionLog
+from app.storage.moves import (
+    Holder,
+    Move,
+    RefusedMoves,
+    between_patients,
+    unproven_moves,
+    without_refused,
+)
 from app.storage.tables import aliases, clock, merges, patients, resources, uses
 from app.timeline.clock import DAY
 
@@ -116,25 +125,57 @@ def next_revision(connection: Connection) -> int:
 
 
 def write(database: Database, entries: Sequence[Entry]) -> set[str]:
-    """Stores the entries in one transaction. Returns the keys of those that changed anything."""
+    """Stores the entries in one transaction. Returns the keys of those that changed anything.
+
+    It raises `RefusedMoves`, and stores nothing, if any would take another patient's id.
+    """
     if not entries:
         return set()
     bodies = [_body_of(entry) for entry in entries]
     with database.writing() as connection:
         revision = next_revision(connection)
-        changes = _changes(connection, entries, bodies)
-        if not changes:
-            return set()
-        structural = [change for change in changes if change.structural]
-        # A change of identity affects both those who were linked and those who now are.
-        rebuilt = _affected(connection, structural)
-        _write_resources(database, connection, changes, revision)
-        _write_links(database, connection, changes, structural)
-        rebuilt |= _affected(connection, structural)
-        owners = identity.keys_for(connection, {c.owner for c in changes if c.owner})
-        touched = identity.with_merged(connection, owners)
-        raise_revisions(database, connection, touched | rebuilt, rebuilt, revision)
+        held = _held(connection, entries)
+        live = {
+            k: Holder(h.owner, h.version)
+            for k, h in held.items()
+            if h.body and h.owner and h.version
+        }
+        moves = unproven_moves(entries, live)
+        moves = moves and between_patients(connection, moves)
+        deletions = DeletionLog(connection, entries)
+        changes = _changes(connection, entries, bodies, held, deletions)
+        deletions.save(database)
+        if changes:
+            _apply(database, connection, changes, revision)
+        # Asked again, since these very entries may show that two names are one patient.
+        if moves and (refused := between_patients(connection, moves)):
+            raise RefusedMoves(refused)
     return {change.entry.key for change in changes}
+
+
+def write_the_rest(database: Database, entries: Sequence[Entry]) -> tuple[set[str], list[Move]]:
+    """Like `write`, but it leaves out each refused move with its group, and returns those too."""
+    refused: list[Move] = []
+    while True:
+        try:
+            return write(database, entries), refused
+        except RefusedMoves as error:
+            refused += error.moves
+            entries = without_refused(entries, error.moves)
+
+
+def _apply(
+    database: Database, connection: Connection, changes: list[_Change], revision: int
+) -> None:
+    structural = [change for change in changes if change.structural]
+    # A change of identity affects both those who were linked and those who now are.
+    rebuilt = _affected(connection, structural)
+    _write_resources(database, connection, changes, revision)
+    _write_links(database, connection, changes, structural)
+    rebuilt |= _affected(connection, structural)
+    owners = identity.keys_for(connection, {c.owner for c in changes if c.owner})
+    touched = identity.with_merged(connection, owners)
+    raise_revisions(database, connection, touched | rebuilt, rebuilt, revision)
 
 
 def _body_of(entry: Entry) -> str | None:
@@ -143,15 +184,22 @@ def _body_of(entry: Entry) -> str | None:
     return encode(resource).decode() if resource and (resource.owner or resource.shared) else None
 
 
-def _changes(
-    connection: Connection, entries: Sequence[Entry], bodies: Sequence[str | None]
-) -> list[_Change]:
-    held = {
+def _held(connection: Connection, entries: Sequence[Entry]) -> dict[str, _Held]:
+    return {
         key: _Held(owner, revision, body, Version(*version))
         for key, owner, revision, body, *version in rows_for(
             connection, _HELD, {entry.key for entry in entries}
         )
     }
+
+
+def _changes(
+    connection: Connection,
+    entries: Sequence[Entry],
+    bodies: Sequence[str | None],
+    held: dict[str, _Held],
+    deletions: DeletionLog,
+) -> list[_Change]:
     # Other types bear an alias only after a conditional write, and keep it through later ones.
     aliased = {entry.key for entry in entries if entry.aliases or entry.resource is None}
     may_have_aliases = [
@@ -161,12 +209,11 @@ def _changes(
     changes: dict[str, _Change] = {}
     for entry, body in zip(entries, bodies, strict=True):
         before = held.get(entry.key, _NOTHING_HELD)
-        current = changes[entry.key].version if entry.key in changes else before.version
-        version = entry.version
-        if entry.resource is None:
-            version = version.as_tombstone_over(current, time.time())
-        if current is None or version.replaces(current):
-            owner = entry.resource.owner if entry.resource and body else before.owner
+        last = changes.get(entry.key) or before
+        current = last.version
+        version = entry.version if entry.resource else deletions.version_of(entry, current)
+        if current is None or version.replaces(current) or _refiles(connection, entry, last):
+            owner = entry.owner if body else last.owner
             known_as = held_aliases.get(entry.key, ())
             changes[entry.key] = _Change(entry, before, version, owner, body, known_as)
     return [
@@ -176,6 +223,14 @@ def _changes(
         or change.body != change.held.body
         or change.changed_aliases
     ]
+
+
+def _refiles(connection: Connection, entry: Entry, last: _Held | _Change) -> bool:
+    """Whether the version that was deleted comes back for another patient: a move on purpose."""
+    if not (last.version and last.owner and entry.owner) or entry.owner == last.owner:
+        return False
+    move = Move(entry, Holder(last.owner, last.version))
+    return not move.is_older and bool(between_patients(connection, [move]))
 
 
 def _write_resources(

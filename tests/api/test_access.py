@@ -12,7 +12,8 @@ def operations(service):
     return [
         (
             method.upper(),
-            re.sub(r"{resource_type}", "Patient", path).replace("{", "").replace("}", ""),
+            re.sub("[{}]", "", path.replace("{resource_type}", "Patient"))
+            + "?identifier=1" * path.endswith("{resource_type}"),
         )
         for path, methods in service.app.openapi()["paths"].items()
         for method in methods

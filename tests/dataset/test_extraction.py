@@ -81,8 +81,16 @@ def test_versions_deletes_and_merges_across_files_mean_what_they_do_in_service(t
     delete = {"request": {"method": "DELETE", "url": "Observation/deleted"}}
     merged = {"other": {"reference": "Patient/a"}, "type": "replaced-by"}
     files = [
-        [result("revised", "a", 1, meta=newer), result("deleted", "a", 2), result("moved", "a", 3)],
-        [result("revised", "a", 4, meta=older), result("moved", "c", 3), result("own", "b", 5)],
+        [
+            result("revised", "a", 1, meta=newer),
+            result("deleted", "a", 2),
+            result("moved", "a", 3, meta=older),
+        ],
+        [
+            result("revised", "a", 4, meta=older),
+            result("moved", "c", 3, meta=newer),
+            result("own", "b", 5),
+        ],
         [{"resourceType": "Bundle", "type": "transaction", "entry": [delete]}],
         [
             {"resourceType": "Patient", "id": "b", "link": [merged]},

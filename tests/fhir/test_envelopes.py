@@ -39,7 +39,7 @@ def test_what_is_not_read_is_accepted_and_counted(service, chart):
     heartbeat = {"resourceType": "SubscriptionStatus", "type": "heartbeat"}
     nobodys = without(chart.creatinine(1.0), "subject")
     body = bundle([chart.patient, heartbeat, nobodys], "history")
-    body["entry"].append({"fullUrl": "http://ehr.example/Observation/1"})
+    body["entry"].append({"fullUrl": "http://ehr.example/Claim/1"})
     reply = said(send(service, body))
     assert reply.startswith("1 stored, 0 unchanged, 3 skipped")
     for what in ("SubscriptionStatus", "entry without a resource", "Observation without a patient"):

@@ -23,7 +23,8 @@ def test_every_hl7_example_is_accepted_and_read(start_service, reference_data):
     files = sorted((reference_data / "samples/hl7-r4-examples").glob("*.json"))
     assert len(files) > 70
     for file in files:
-        send(service, file.read_bytes())
+        # That one has two servers' Observation/14, about different patients.
+        send(service, file.read_bytes(), status=409 if "bundle-references" in file.name else 200)
     read = by_source(
         e for p in ("example", "f001", "f201", "pat1", "mom") for e in service.events(p)
     )

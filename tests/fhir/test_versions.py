@@ -20,10 +20,16 @@ from tests.support.charts import Chart
 STAMPS = {
     "lastUpdated": lambda n: {"lastUpdated": f"2024-03-01T{n + 10}:00:00+00:00"},
     "versionId": lambda n: {"versionId": str(n + 8)},
-    "time before number": lambda n: {
-        "lastUpdated": f"2024-03-0{n}T00:00:00Z",
-        "versionId": str(9 - n),
+    "number before time": lambda n: {
+        "lastUpdated": f"2024-03-0{9 - n}T00:00:00Z",
+        "versionId": str(n + 8),
     },
+    "time before an opaque id": lambda n: {
+        "lastUpdated": f"2024-03-0{n}T00:00:00Z",
+        "versionId": f"a{9 - n}",
+    },
+    "shifted dates": lambda n: {"lastUpdated": f"2150-03-0{n}T00:00:00Z"},
+    "named counter": lambda n: {"versionId": f"v{n + 8}"},
     "one instant": lambda n: {"lastUpdated": "2024-03-01T00:00:00Z", "versionId": str(n + 8)},
 }
 
@@ -92,10 +98,10 @@ def test_a_repeat_changes_nothing(store, chart):
 
 
 def test_a_result_moved_to_another_patient_leaves_the_first(store, chart):
-    other, result = Chart(), chart.creatinine(1.2)
+    other, result = Chart(), chart.creatinine(1.2, meta={"versionId": "1"})
     store.feed(chart, other)
     assert egfr(store, chart)
-    put(store, result | {"subject": {"reference": key(other.patient)}})
+    put(store, result | {"subject": {"reference": key(other.patient)}, "meta": {"versionId": "2"}})
     assert (egfr(store, chart), values(store, other)) == (None, [1.2])
 
 

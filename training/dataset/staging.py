@@ -23,7 +23,7 @@ from app.storage.database import Database
 from app.storage.identity import patient_id_of
 from app.storage.reads import find_by_alias
 from app.storage.tables import patients
-from app.storage.writes import write
+from app.storage.writes import write_the_rest
 from training.dataset.workers import Pool, site_from
 
 Piece = tuple[Path, Lines | bytes | EntryError]
@@ -53,8 +53,8 @@ def stage(database: Database, files: Sequence[Path], site: Site, pool: Pool) -> 
         for (path, piece), parsed in pool.map(parse, _pieces(files, advance)):
             if parsed is None or not _store(database, parsed):
                 batch = take_piece(path, site, partial(find_by_alias, database), piece)
-                write(database, batch.entries)
                 parsed = _Parsed([problem.message for problem in batch.problems])
+                parsed.problems += _write(database, batch.entries)
             count += len(parsed.problems)
             problems = [*problems, *parsed.problems][:_PROBLEMS_LISTED]
     if count:
@@ -104,5 +104,11 @@ def _store(database: Database, parsed: _Parsed) -> bool:
         replace(entry, resource=decode_stored(entry.key, body)) if body else entry
         for entry, body in parsed.others
     ]
-    write(database, others)
+    parsed.problems += _write(database, others)
     return True
+
+
+def _write(database: Database, entries: Sequence[Entry]) -> list[str]:
+    """Returns the problems. Files come in any order, so a moved resource's past is not one."""
+    moves = write_the_rest(database, entries)[1]
+    return [move.message for move in moves if move.entry.group or not move.is_older]

@@ -5,12 +5,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated
 
-from fastapi import Path, Response
+from fastapi import Header, Path, Query, Request, Response
 
 from app.api.bodies import MEBIBYTE
 from app.api.client import Client, RequestContext, respond
 from app.api.problems import FHIR_JSON
-from app.api.receipts import receipt_resource
+from app.api.receipts import location, receipt_resource
 from app.api.routing import guarded_router
 from app.api.spec import FHIR_RESOURCE, documented
 from app.errors import Unavailable
@@ -24,6 +24,11 @@ router = guarded_router(Scope.INGEST, "FHIR")
 
 ResourceType = Annotated[str, Path(pattern="^[A-Z][A-Za-z]{1,62}$")]
 ResourceId = Annotated[str, Path(pattern=ID_PATTERN)]
+Identifier = Annotated[str, Query(max_length=1024, description="`system|value`, or a bare value.")]
+IfNoneExist = Annotated[
+    str,
+    Header(max_length=2048, description="Keep a stored match, as in `identifier=system|value`."),
+]
 _WRITE = documented([FHIR_RESOURCE], [FHIR_RESOURCE], FHIR_JSON)
 _DIRECT_WRITE = documented([FHIR_RESOURCE], [FHIR_RESOURCE], FHIR_JSON, direct=True)
 _REPLY = documented(gives=[FHIR_RESOURCE], media_type=FHIR_JSON)
@@ -43,7 +48,9 @@ async def _write(client: RequestContext, action: Callable[[Ingest], Receipt]) ->
             # The write is done, and must not be reported as failed for want of this note.
             with suppress(Unavailable):
                 service.feeds.heard_from(client.caller.name, receipt.resource_types)
-        return respond(receipt_resource(receipt), FHIR_JSON)
+        response = respond(receipt_resource(receipt), FHIR_JSON)
+        response.headers.update(location(receipt))
+        return response
 
     return await pool.run(store, seconds)
 
@@ -59,9 +66,16 @@ async def post_resources(client: Client) -> Response:
 async def capabilities(client: Client) -> Response:
     """FHIR clients ask for this before their first write."""
     interactions = [{"code": code} for code in ("create", "update", "delete")]
+    conditional = {
+        "conditionalCreate": True,
+        "conditionalUpdate": True,
+        "conditionalDelete": "single",
+    }
     rest = {
         "mode": "server",
-        "resource": [{"type": name, "interaction": interactions} for name in RESOURCE_TYPES],
+        "resource": [
+            {"type": name, "interaction": interactions, **conditional} for name in RESOURCE_TYPES
+        ],
         "interaction": [{"code": "transaction"}, {"code": "batch"}],
     }
     statement = {
@@ -78,9 +92,32 @@ async def capabilities(client: Client) -> Response:
 
 
 @router.post("/fhir/{resource_type}", response_class=Response, **_WRITE)
-async def post_resource(resource_type: ResourceType, client: Client) -> Response:
-    """The same as `POST /fhir`, for clients that add the type."""
-    return await post_resources(client)
+async def post_resource(
+    resource_type: ResourceType, client: Client, if_none_exist: IfNoneExist = ""
+) -> Response:
+    """The same as `POST /fhir`, for clients that add the type. It may be a conditional create."""
+    if not if_none_exist or resource_type == "Bundle":
+        return await post_resources(client)
+    create = resource_type, if_none_exist, client.body
+    return await _write(client, lambda ingest: ingest.create_unless_stored(*create))
+
+
+@router.put("/fhir/{resource_type}", response_class=Response, **_WRITE)
+async def put_by_identifier(
+    resource_type: ResourceType, identifier: Identifier, client: Client, request: Request
+) -> Response:
+    """A conditional update: it replaces the resource that has this identifier, or creates it."""
+    url = f"{resource_type}?{request.url.query}"
+    return await _write(client, lambda ingest: ingest.put(url, client.body))
+
+
+@router.delete("/fhir/{resource_type}", response_class=Response, **_REPLY)
+async def delete_by_identifier(
+    resource_type: ResourceType, identifier: Identifier, client: Client, request: Request
+) -> Response:
+    """Retracts the resource that has this identifier."""
+    url = f"{resource_type}?{request.url.query}"
+    return await _write(client, lambda ingest: ingest.delete(url))
 
 
 @router.put("/fhir/{resource_type}/{resource_id}", response_class=Response, **_WRITE)
@@ -88,7 +125,9 @@ async def put_resource(
     resource_type: ResourceType, resource_id: ResourceId, client: Client
 ) -> Response:
     """One resource, as a subscription sends it."""
-    return await _write(client, lambda ingest: ingest.put(resource_type, resource_id, client.body))
+    return await _write(
+        client, lambda ingest: ingest.put(f"{resource_type}/{resource_id}", client.body)
+    )
 
 
 @router.delete("/fhir/{resource_type}/{resource_id}", response_class=Response, **_REPLY)
@@ -96,4 +135,4 @@ async def delete_resource(
     resource_type: ResourceType, resource_id: ResourceId, client: Client
 ) -> Response:
     """Retracts one resource."""
-    return await _write(client, lambda ingest: ingest.delete(resource_type, resource_id))
+    return await _write(client, lambda ingest: ingest.delete(f"{resource_type}/{resource_id}"))

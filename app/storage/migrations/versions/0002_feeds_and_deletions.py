@@ -1,0 +1,25 @@
+"""When each feed last wrote, and what the deletes in files removed."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.create_table(
+        "feeds",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("resource_type", sa.Text(), nullable=False),
+        sa.Column("heard_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name", "resource_type"),
+    )
+    op.create_table(
+        "deletions",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("delivery", sa.Text(), nullable=False),
+        sa.Column("last_updated", sa.Double(), nullable=True),
+        sa.Column("version_id", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("key", "delivery"),
+    )

@@ -1,0 +1,97 @@
+"""Keeping an id from passing to another patient by accident, as when two senders share one."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from app.errors import IdTaken
+from app.fhir.entries import Entry
+from app.fhir.versions import Version
+from app.storage import identity
+from app.storage.database import NAMES, Database, rows_for
+from app.storage.tables import resources
+
+_OWNERS = select(resources.c.key, resources.c.owner).where(resources.c.key.in_(NAMES))
+
+
+class Holder(NamedTuple):
+    """The patient whom a live resource is filed under, and its version."""
+
+    owner: str
+    version: Version
+
+
+class Move(NamedTuple):
+    """An entry that names another owner than its id has, and is not a later version."""
+
+    entry: Entry
+    holder: Holder
+
+    @property
+    def is_older(self) -> bool:
+        return self.entry.version.compared_to(self.holder.version) == -1
+
+    @property
+    def message(self) -> str:
+        return (
+            f"{self.entry.place}: its id belongs to another patient; to move the resource, send "
+            "a later version, or delete it first"
+        )
+
+
+class RefusedMoves(IdTaken):
+    """Some entries would take ids that belong to other patients."""
+
+    def __init__(self, moves: Sequence[Move]) -> None:
+        self.moves = moves
+        super().__init__(moves[0].message)
+
+
+def unproven_moves(entries: Sequence[Entry], held: Mapping[str, Holder]) -> list[Move]:
+    """By name alone: two names may yet turn out to be one patient."""
+    holders, moves = dict(held), []
+    delivered = set()
+    for entry in entries:
+        resource, holder = entry.resource, holders.get(entry.key)
+        # A voided resource may come with its patient masked.
+        removes = resource is None or (resource.retracted and not resource.owner)
+        owner = resource.owner if resource else ""
+        if holder and not removes and owner != holder.owner:
+            if entry.version.compared_to(holder.version) != 1:
+                moves.append(Move(entry, holder))
+                continue
+        elif holder and not entry.version_over(holder.version).replaces(holder.version):
+            continue
+        if owner:
+            holders[entry.key] = Holder(owner, entry.version)
+            delivered.add(entry.key)
+        else:
+            holders.pop(entry.key, None)
+    # Beside its resource's latest version, an older one is only that resource's past.
+    return [move for move in moves if not (move.is_older and move.entry.key in delivered)]
+
+
+def between_patients(connection: Connection, moves: Sequence[Move]) -> list[Move]:
+    """Without those between merged records, or between a patient's id and their identifier."""
+    names = {name for move in moves for name in (move.entry.owner, move.holder.owner)}
+    keys = identity.merged_keys_by_name(connection, names)
+    return [move for move in moves if keys[move.entry.owner].isdisjoint(keys[move.holder.owner])]
+
+
+def without_refused(entries: Sequence[Entry], moves: Sequence[Move]) -> list[Entry]:
+    refused, groups = {id(move.entry) for move in moves}, {move.entry.group for move in moves}
+    return [e for e in entries if not (e.group in groups if e.group else id(e) in refused)]
+
+
+def may_move(database: Database, entries: Sequence[Entry]) -> bool:
+    """A quick look, for a body that would otherwise be stored in several commits."""
+    owners = defaultdict(set)
+    for entry in entries:
+        if entry.resource is not None:
+            owners[entry.key].add(entry.owner)
+    with database.connect() as connection:
+        for key, owner in rows_for(connection, _OWNERS, owners):
+            owners[key].add(owner)
+    return any(len(names) > 1 for names in owners.values())
