@@ -13,9 +13,15 @@ from app.cds.markdown import one_line
 from app.cds.responses import Action, Card
 from app.fhir.decoding import Json
 from app.tasks.advice import ChangeDraft
+from app.terminology.drugs.directions import Directions, directions_in
+from app.terminology.drugs.frequencies import frequency_in
 
 # The old wording, and a dose in the older place, would contradict the new dose.
 _STALE = ("text", "patientInstruction", "doseQuantity", "doseRange")
+_BOUNDS = ("boundsDuration", "boundsPeriod", "boundsRange")
+_HOW_LONG_EACH_RUNS = ("duration", "durationMax", "durationUnit")
+_AT_MEALS = ("C", "AC", "PC")
+_RATES = ("rateQuantity", "rateRange", "rateRatio")
 
 
 def dosage_update(change: ChangeDraft) -> Action:
@@ -35,10 +41,64 @@ def complete_updates(cards: Iterable[Card], drafts: Mapping[str, Json]) -> None:
 def _with_dosage(json: Json, dosage: dict[str, Any]) -> dict[str, Any]:
     draft: dict[str, Any] = _without_empties(msgspec.json.decode(json))
     first: dict[str, Any] = next(iter(draft.get("dosageInstruction", [])), {})
-    kept = {name: value for name, value in first.items() if name not in _STALE}
-    draft["dosageInstruction"] = [_without_empties(kept | dosage)]
+    named = draft.get("medicationCodeableConcept") or draft.get("medicationReference", {})
+    name = named.get("text") or named.get("display", "")
+    written = directions_in(first.get("text") or first.get("patientInstruction", ""), name)
+    kept = {field: value for field, value in first.items() if field not in _STALE}
+    changed = _fields_of(written or Directions()) | kept | dosage
+    changed["timing"] = {"repeat": _repeat(first.get("timing", {}), dosage["timing"]["repeat"])}
+    changed["doseAndRate"] = [_rate_beside_dose(first) | dosage["doseAndRate"][0]]
+    if "asNeededCodeableConcept" in first:
+        changed.pop("asNeededBoolean", None)
+    elif _is_as_needed(first, written):
+        changed["asNeededBoolean"] = True
+    if changed.get("asNeededBoolean") or "asNeededCodeableConcept" in first:
+        changed["text"] = f"{changed['text'].removesuffix(' as needed')} as needed"
+    draft["dosageInstruction"] = [_without_empties(changed)]
     draft.pop("text", None)
     return draft
+
+
+def _is_as_needed(dosage: dict[str, Any], written: Directions | None) -> bool:
+    """The words and the timing code, which may be all that says so, are both replaced."""
+    code = dosage.get("timing", {}).get("code", {})
+    names = [c.get(key, "") for c in code.get("coding", []) for key in ("code", "display")]
+    coded = any(frequency_in(name).as_needed for name in (code.get("text", ""), *names))
+    return coded or bool(written and written.frequency.as_needed)
+
+
+def _fields_of(written: Directions) -> dict[str, Any]:
+    """What the old words said besides the dose, which must outlive them."""
+    fields: dict[str, Any] = {"route": {"text": written.route}}
+    if written.cap:
+        most = {"value": written.cap[0], "unit": written.cap[1]}
+        if written.cap_hours:
+            hours = {"value": written.cap_hours, "unit": "h"}
+            fields["maxDosePerPeriod"] = {"numerator": most, "denominator": hours}
+        else:
+            fields["maxDosePerAdministration"] = most
+    return fields
+
+
+def _repeat(timing: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """The new interval, with the draft's own course, infusion time and tie to food."""
+    old: dict[str, Any] = timing.get("repeat", {})
+    kept = {name: old[name] for name in (*_BOUNDS, *_HOW_LONG_EACH_RUNS) if name in old}
+    if any(name in old for name in _BOUNDS):
+        new = {name: value for name, value in new.items() if name not in _BOUNDS}
+    if when := [code for code in old.get("when", []) if code in _AT_MEALS]:
+        kept |= {"when": when, "offset": old.get("offset")}
+    return new | kept
+
+
+def _rate_beside_dose(dosage: dict[str, Any]) -> dict[str, Any]:
+    """How fast each dose is given. A rate with no dose beside it was the dose, and so goes."""
+    entries = dosage.get("doseAndRate", [])
+    entries = entries if isinstance(entries, list) else [entries]
+    if not any("doseQuantity" in each or "doseRange" in each for each in (*entries, dosage)):
+        return {}
+    rates = ({name: each[name]} for each in entries for name in _RATES if name in each)
+    return next(rates, {})
 
 
 def _without_empties(value: Any) -> Any:

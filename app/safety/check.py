@@ -3,12 +3,19 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
-from app.safety.basket import active_orders, drug_drafts, orders_in_force
+from app.safety.basket import (
+    active_orders,
+    drug_drafts,
+    group_of,
+    orders_in_force,
+    stops_in,
+)
 from app.safety.findings import CheckResult, Finding
 from app.safety.kidney import Kidney, kidney_of
 from app.safety.matching import Contraindication
 from app.terminology.drugs import Drug
 from app.timeline.chart import Chart
+from app.timeline.details import MedicationList
 from app.timeline.events import Event
 
 T = TypeVar("T")
@@ -23,6 +30,7 @@ class SafetyContext:
     def __init__(self, chart: Chart, time: float, drafts: Sequence[Event] = ()) -> None:
         self.chart, self.time, self.drafts = chart, time, drafts
         self._derived: dict[Callable[[SafetyContext], Any], Any] = {}
+        self._by_group: dict[str, SafetyContext] = {}
 
     def derived(self, work_out: Callable[["SafetyContext"], T]) -> T:
         """The result of `work_out`, which runs once however many orders and tasks ask."""
@@ -46,13 +54,25 @@ class SafetyContext:
 
     @property
     def active_orders(self) -> list[Event]:
-        """Without those that a draft revises or replaces."""
+        """Without those that a draft revises, replaces or stops."""
         return active_orders(self.chart, self.drafts)
 
     def without_drafts(self) -> "SafetyContext":
-        if not self.drafts:
+        """Stops and holds stay, since they only take orders away."""
+        stops = stops_in(self.drafts)
+        return self if len(stops) == len(self.drafts) else self._with(stops)
+
+    def beside(self, order: Event) -> "SafetyContext":
+        """The context to check an order in: a discharge prescription's has no inpatient orders."""
+        if (group := group_of(order)) == MedicationList.INPATIENT:
             return self
-        context = SafetyContext(self.chart, self.time)
+        if group not in self._by_group:
+            context = self._by_group[group] = self._with(self.drafts)
+            context._derived[_orders] = orders_in_force(self.chart, self.drafts, order)
+        return self._by_group[group]
+
+    def _with(self, drafts: Sequence[Event]) -> "SafetyContext":
+        context = SafetyContext(self.chart, self.time, drafts)
         context._derived[_kidney] = self.kidney
         return context
 

@@ -39,8 +39,8 @@ class Safety:
     def review(self, orders: Iterable[Event], context: SafetyContext) -> list[Verdict]:
         verdicts = []
         for order in map(as_checked, orders):
-            drug = self._lexicon.describe(order.code)
-            results = {check.name: check.check(order, drug, context) for check in self.checks}
+            drug, beside = self._lexicon.describe(order.code), context.beside(order)
+            results = {check.name: check.check(order, drug, beside) for check in self.checks}
             verdicts.append(Verdict(order, drug, with_doubts(order, drug, results)))
         return verdicts
 

@@ -12,12 +12,13 @@ from app.fhir.readers import read_events
 from app.fhir.readers.medications import order_event
 from app.fhir.record import Known, Record
 from app.fhir.resources import Resource
+from app.fhir.resources.base import RETRACTING_STATUSES
 from app.fhir.resources.clinical import Request
 from app.fhir.resources.medications import MedicationRequest
 from app.site import Site
 from app.storage.database import Database
 from app.storage.reads import Snapshot
-from app.timeline.events import Event
+from app.timeline.events import Event, Kind
 
 MAX_DRAFTS = 500
 TOO_MANY_DRAFTS = f"At most {MAX_DRAFTS} draft orders can be checked in one call"
@@ -59,14 +60,25 @@ def draft_events(
         with database.snapshot() as connection:
             context = Snapshot(connection).context(orders + context, ()) + context
     record = Record(context + orders, site)
-    return [e for order in orders if not order.retracted for e in _events(order, time, record)]
+    return [e for order in orders for e in _events(order, time, record)]
 
 
 def _events(draft: Resource, time: float, record: Record) -> list[Event]:
     if isinstance(draft, MedicationRequest):
-        being_stopped = draft.status in ("stopped", "completed")
-        return [] if being_stopped else [order_event(draft, Known(time, False), record)]
-    if not isinstance(draft, Request) or draft.status == "revoked":
+        return _drug_events(draft, time, record)
+    if not isinstance(draft, Request) or draft.retracted or draft.status == "revoked":
         return []
     signed = replace(draft, status="active", intent="order")
     return [replace(e, known_at=time, vague=False) for e in read_events(record, [signed])]
+
+
+def _drug_events(draft: MedicationRequest, time: float, record: Record) -> list[Event]:
+    """A new order, or the stop or hold of one. A stop's `at` is when its order was written."""
+    order = order_event(draft, Known(time, False), record)
+    is_over = draft.has_ended or draft.status in RETRACTING_STATUSES
+    if not (is_over or draft.do_not_perform):
+        return [order]
+    if is_over and draft.do_not_perform:
+        return []  # A prohibition is being lifted.
+    written = record.dated(draft.authored_on).at if draft.authored_on else None
+    return [replace(order, kind=Kind.MEDICATION_STOP, at=written)]

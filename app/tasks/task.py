@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from app.models import ModelBundle, ModelStamp
 from app.safety import Safety, SafetyContext
+from app.safety.basket import stops_in
 from app.site import Site
 from app.tasks.advice import Advice, Hook
 from app.timeline.as_of import FeedWarning
@@ -33,12 +34,18 @@ class PatientView:
     stay_abandoned: bool = False
     safety_time: float | None = None
     """Now, when a silent feed holds `time`, `chart` and `encoder_state` at an earlier moment."""
+    stops: Sequence[Event] = ()
+    """Stops and holds on the screen. Any that come among the drafts are moved here."""
     safety: SafetyContext = field(init=False, compare=False, repr=False)
     """What the safety checks work out about the patient, shared by all of one call."""
 
     def __post_init__(self) -> None:
         now = self.time if self.safety_time is None else self.safety_time
-        object.__setattr__(self, "safety", SafetyContext(self.safety_chart, now, self.drafts))
+        basket = [*self.drafts, *self.stops]
+        object.__setattr__(self, "safety", SafetyContext(self.safety_chart, now, basket))
+        if stops := stops_in(basket):
+            object.__setattr__(self, "stops", stops)
+            object.__setattr__(self, "drafts", [d for d in basket if d not in stops])
 
     @property
     def why_not_in_hospital(self) -> str | None:

@@ -13,6 +13,14 @@ class DrugDoubt(StrEnum):
     ODD_ROUTE = "odd route"
 
 
+class MedicationList(StrEnum):
+    """The list that a medicine is on. Doses on different lists are not taken together."""
+
+    INPATIENT = "inpatient"
+    TAKE_HOME = "take home"
+    REPORTED = "reported"
+
+
 class OrderDetails(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     route: str = ""
     """From `exact_routes.csv`, such as "intrathecal". Empty unless the order names just one."""
@@ -21,3 +29,6 @@ class OrderDetails(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     checked_as: str = ""
     """The drug code that the checks read in place of the order's own, where there are `doubts`."""
     doubts: tuple[DrugDoubt, ...] = ()
+    listed: MedicationList = MedicationList.INPATIENT
+    based_on: str = ""
+    """The order that this one carries out, as a pharmacy's copy does."""

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from app.fhir.elements import Dosage, codes_in, repeat_in, wordings
 from app.fhir.readers.dosage import dosing_completed_by, dosing_of
 from app.fhir.readers.drugs import drug_and_details, drug_of
@@ -17,9 +19,10 @@ from app.fhir.resources.medications import (
     MedicationStatement,
 )
 from app.terminology.drugs import Drug
+from app.timeline.details import MedicationList
 from app.timeline.events import Event, Kind
 
-_TAKEN_AT_HOME = {"community", "discharge", "outpatient", "patientspecified"}
+_TAKEN_AT_HOME = {"community", "discharge", "outpatient"}
 # Some sources mark every administration completed, and say in the method that it was not given.
 _NOT_GIVEN = re.compile(r"(not |hold|held|refused|missed|stopped|confirmed)", re.IGNORECASE)
 
@@ -30,6 +33,10 @@ def ordered_drug(order: MedicationRequest, record: Record) -> Drug:
 
 def order_event(order: MedicationRequest, known: Known, record: Record) -> Event:
     drug, details = drug_and_details(order, (d.route for d in order.dosage_instruction), record)
+    listed, parents = _list_of(order), map(target_of, order.based_on)
+    parent = next((key for key in parents if key.startswith("MedicationRequest/")), "")
+    if parent or listed is not MedicationList.INPATIENT:
+        details = replace(details, listed=listed, based_on=parent)
     return Event(
         known.at, Kind.MEDICATION_ORDER, drug.code, order.key, drug.display,
         part_of=target_of(order.prior_prescription), vague=known.vague,
@@ -42,7 +49,7 @@ def read_medication_request(order: MedicationRequest, record: Record) -> Iterato
     if not is_signed(order) or any(i.system in repeats for i in order.identifier):
         return
     known = record.known(order, order.authored_on)
-    if _is_home_medicine(order):
+    if _list_of(order) is not MedicationList.INPATIENT:
         yield _home_medicine(order, order.dosage_instruction, known, record)
         return
     placed = order_event(order, known, record)
@@ -55,11 +62,14 @@ def read_medication_request(order: MedicationRequest, record: Record) -> Iterato
         )  # fmt: skip
 
 
-def _is_home_medicine(order: MedicationRequest) -> bool:
+def _list_of(order: MedicationRequest) -> MedicationList:
     categories = codes_in(order.category)
     if "inpatient" in categories:
-        return False
-    return order.reported_boolean or order.intent == "plan" or bool(categories & _TAKEN_AT_HOME)
+        return MedicationList.INPATIENT
+    is_reported = order.reported_boolean or order.reported_reference is not None
+    if is_reported or order.intent == "plan" or "patientspecified" in categories:
+        return MedicationList.REPORTED
+    return MedicationList.TAKE_HOME if categories & _TAKEN_AT_HOME else MedicationList.INPATIENT
 
 
 def _home_medicine(fact: DrugFact, dosages: list[Dosage], known: Known, record: Record) -> Event:

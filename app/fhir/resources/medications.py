@@ -83,7 +83,10 @@ class MedicationRequest(DrugFact):
     intent: str = ""
     do_not_perform: bool = False
     reported_boolean: bool = False
+    reported_reference: Element | None = None
+    """Only that someone reported it is kept, and not who."""
     authored_on: FhirTime | None = None
+    based_on: list[Reference] = []
     reason_code: Concepts | None = None
     instantiates_canonical: list[str] = []
     dosage_instruction: list[Dosage] = []
@@ -101,6 +104,7 @@ class MedicationRequest(DrugFact):
     def links(self) -> Iterator[Link]:
         yield from super().links()
         yield self.prior_prescription, "MedicationRequest"
+        yield from ((parent, "MedicationRequest") for parent in self.based_on)
 
     def drop_free_text(self, site: Site) -> None:
         super().drop_free_text(site)

@@ -82,6 +82,7 @@ def _read(text: str, drug_name: str) -> Directions | None:
         if not (frequency.is_stated or words.speaks_of_change or (doses and words.routes)):
             return None
         first = recurring(*words.rates[0]) if words.rates else Frequency()
+        first = msgspec.structs.replace(first, as_needed=words.as_needed)
         return Directions(tuple(doses[:1]), first, partial=True, changes=words.speaks_of_change)
     instructs = words.routes or rest.startswith(("take", "give", "inject", "infuse"))
     is_rate = any(_is_rate(unit) for _, unit in doses)
