@@ -84,6 +84,8 @@ def judged(*dosages, name=CAPSULES):
         ("Gabapentin 1,200mg qhs", 1200, 1, None),
         ("1½ tabs every other day", 450, 0.5, None),
         ("one-half tablet once or twice a day for nerve pain", 150, 2, None),
+        ("300 mg QHS (2100)", 300, 1, None),
+        ("300 mg 2xDaily", 300, 2, None),
         ("300 mg MWF", 300, 3 / 7, None),
         ("300 mg weekly", 300, 1 / 7, None),
         ("300 mg with meals and at bedtime", 300, 4, None),

@@ -26,7 +26,7 @@ _PATTERNS = {
     for kind, pattern in {
         "every": rf"(?:once |1 time )?(?:q|every) ?(?:(?P<n>{_WHOLE}|other)"
         rf"(?: (?:h |hours )?to (?P<to>{_WHOLE}))? )?{_PERIOD}",
-        "times": rf"(?:once(?: or 2 times)?|{_UP_TO} (?:x|times?)) (?:(?:a|per|every|each) )?"
+        "times": rf"(?:once (?:or 2 times )?|{_UP_TO} (?:x ?|times? ))(?:(?:a|per|every|each) )?"
         r"(?P<period>day|daily|week|weekly|month|monthly)",
         "may repeat": r"(?:mr|mrx|may repeat)(?: x)? (?P<n>\d)(?: times?)?|may repeat once",
         "doses": rf"(?:for |x |times )?(?:a total of )?{_UP_TO} (?:doses?|occurrences?)",
@@ -182,7 +182,9 @@ class TimingWords:
             moments = max(moments, min(round(times * 24 / hours), MEALS_A_DAY) + 1)
         elif "and" in self._kinds and moments + len(clock) == 1 and len(self._weekdays) < 2:
             moments = round(times * 24 / hours) + 1  # "Twice daily and at bedtime"
-        return recurring(times, hours, self._weekdays, max(moments, len(named) + len(clock)), clock)
+        if "and" in self._kinds:  # Without it, "QHS (2100)" names one time twice.
+            moments = max(moments, len(named) + len(clock))
+        return recurring(times, hours, self._weekdays, moments, clock)
 
     def _take(self, text: str) -> str:
         """Reads the first phrase, and returns what follows it."""
