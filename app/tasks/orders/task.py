@@ -36,14 +36,18 @@ class OrdersTask:
         ModelSpec(
             ORDERS,
             "the probability of each order in the next 24 hours",
-            ("average_precision", "auroc"),
+            ("average_precision", "recall_at_10"),
         ),
         ModelSpec(
             ORDER_SETS,
             "the probability of each order set's use in the next 24 hours",
             ("average_precision", "auroc"),
         ),
-        ModelSpec(ASSOCIATIONS, "how often one order has followed another", ("average_precision",)),
+        ModelSpec(
+            ASSOCIATIONS,
+            "how often one order has followed another",
+            ("average_precision", "recall_at_10"),
+        ),
     ]
 
     def __init__(self, bundle: ModelBundle, site: Site, safety: Safety) -> None:
