@@ -141,6 +141,6 @@ def _not_declined(
     advice: Sequence[Advice], patient: PatientView, call: HookCall, off: Sequence[str]
 ) -> list[Advice]:
     """Without the kinds that the site has switched off, and what this user has overridden."""
-    stay = stay_key(patient.safety_chart, patient.time)
+    stay = stay_key(patient.safety_chart, patient.safety.time)
     keyed = ((each, key_of_suggestion(each, stay)) for each in advice if each.kind not in off)
     return [replace(each, facts=[key]) for each, key in keyed if key not in call.overrides.keys]

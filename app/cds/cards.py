@@ -72,12 +72,12 @@ def _gravest_first(advice: Sequence[Advice]) -> list[Advice]:
 
 
 def about_the_record(patient: PatientView, zone: tzinfo) -> Passage:
-    latest = patient.chart.latest_known_at
+    latest = patient.safety_chart.latest_known_at
     if latest == ALWAYS:
         freshness = "It holds no dated entry."
     else:
         clock = f"{to_datetime(latest).astimezone(zone):%Y-%m-%d %H:%M %Z}"
-        freshness = f"Latest entry {_span(patient.time - latest)} ago ({clock})."
+        freshness = f"Latest entry {_span(patient.safety.time - latest)} ago ({clock})."
     return Passage("Record", [freshness])
 
 

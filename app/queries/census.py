@@ -58,6 +58,8 @@ class CensusPatient:
     renal_flags: list[Flag]
     """With the next, the part of those that is about the kidneys."""
     renal_not_checked: list[NotChecked]
+    feed_warning: FeedWarning | None
+    """Repeated in each row, since a row is audited and exported by itself."""
 
     @property
     def concern(self) -> int:
@@ -132,8 +134,7 @@ def audited_census(service: Service, caller: str, as_of: AsOf, query: CensusQuer
     engine, as_of = service.engine, service.feeds.applied_to(as_of)
     census = _take_census(service.database, engine, as_of, query)
     shown = [(patient.patient_id, patient) for unit in census.units for patient in unit.patients]
-    counts = {"in_hospital": census.in_hospital, "shown": len(shown)}
-    summary = (None, {**counts, "feed_warning": census.feed_warning})
+    summary = (None, {"in_hospital": census.in_hospital, "shown": len(shown)})
     service.audit(caller, "census", as_of, [summary, *shown], engine, census.prediction_id)
     return census
 
@@ -178,6 +179,7 @@ def _score(database: Database, engine: Engine, as_of: AsOf) -> Iterator[CensusPa
                 caveats=allergy_caveats(patient.safety_chart),
                 renal_flags=[flag for flag in flags if flag.kind == "renal"],
                 renal_not_checked=[e for v, e in unchecked if safety.renal.about(v.order.code)],
+                feed_warning=as_of.feed_warning,
             )  # fmt: skip
 
 

@@ -165,6 +165,14 @@ def test_forecasts_of_hook_calls_are_judged_too(ward):
     assert figures["auroc_1d"] == 1
 
 
+def test_a_forecast_that_a_silent_feed_held_back_is_not_judged(ward):
+    for patient, until, chance in (("left", 5, 0.9), ("stayed", 50, 0.3), ("held", 50, 0.99)):
+        ward.admit(patient, until)
+        warning = {"message": "Silent."} if patient == "held" else None
+        ward.answer(patient, 0, {"within_days": {"1": chance}, "feed_warning": warning})
+    assert ward.figures("discharge")["displayed", 4]["predicted_1d"] == pytest.approx(0.6)
+
+
 def test_infants_forecasts_are_not_pooled_with_adults(ward):
     for population, until, chance in (("adult", 5, 0.9), ("nicu", 50, 0.1)):
         ward.admit(population, until)

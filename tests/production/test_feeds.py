@@ -120,6 +120,13 @@ def test_safety_checks_go_on_using_now(running, lab, chart):
     assert {flag["order"] for flag in risk["flags"]} == {f"MedicationRequest/{metformin['id']}"}
 
 
+def test_a_card_dates_the_latest_entry_from_now(running, lab, chart):
+    lab.fall_silent()
+    cards = running.cards(chart.hook("order-sign", [chart.draft("senna", 8.6, "daily")]))
+    assert all("Latest entry 1 day ago" in card["detail"] for card in cards)
+    assert any("silent for 30 hours" in card["detail"] for card in cards)
+
+
 def test_a_patient_admitted_since_is_still_forecast(running, lab):
     lab.fall_silent()
     newcomer = Chart(admitted_at=datetime.now(UTC) - timedelta(hours=9))

@@ -31,7 +31,9 @@ def calls_in(
     drafts = msgspec.json.decode(row.drafts or "[]", type=frozenset[str])
     # A REST or census row is one answer. A hook's row lists the tasks' under `answers`.
     whole = msgspec.json.decode(row.answer or "null")
-    answers = whole.get("answers", [whole]) if isinstance(whole, dict) else []
+    # One that a silent feed held back is about an earlier time, and says nothing of the model.
+    judged = isinstance(whole, dict) and not whole.get("feed_warning")
+    answers = whole.get("answers", [whole]) if judged else []
     return {
         name: AuditedCall(time, period, drafts, answer)
         for name, monitor in monitors.items()
