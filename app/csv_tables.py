@@ -32,7 +32,9 @@ class CsvRow:
     def __getitem__(self, column: str) -> str:
         return self.cells[column]
 
-    def fault(self, cause: str) -> InvalidInput:
+    def fault(self, cause: str, column: str = "") -> InvalidInput:
+        if column:
+            return InvalidInput(f"{self.table}, line {self.line}, column '{column}': {cause}.")
         return InvalidInput(f"{self.table}, line {self.line}: {cause}")
 
 

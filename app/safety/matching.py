@@ -3,14 +3,28 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from app.safety.findings import SEVERITIES, Severity
 from app.terminology.drugs import Drug
 
+ANY_DRUG = "any drug"
+
 
 def names_of(drug: Drug) -> frozenset[str]:
-    return drug.classes.union(drug.ingredients)
+    return drug.classes.union(drug.ingredients, (ANY_DRUG,))
+
+
+class DrugScope(Protocol):
+    """Some drugs, in a form that can be hashed and looked up."""
+
+    @property
+    def names(self) -> frozenset[str]:
+        """Every drug that it covers bears one of these."""
+
+    def covers(self, drug: Drug) -> bool: ...
+
+    def __hash__(self) -> int: ...
 
 
 class DrugMatcher(NamedTuple):
@@ -22,15 +36,13 @@ class DrugMatcher(NamedTuple):
     systemic_only: bool = True
     routes: frozenset[str] = frozenset()
     """Empty for any route."""
-    spared: tuple[str, ...] = ()
-    """The exact ingredients of one drug that is left out; `excepted` would take heparin's class."""
     all_of: frozenset[str] = frozenset()
     """The ingredients that a drug must have together."""
 
     def covers(self, drug: Drug) -> bool:
         if self.systemic_only and not drug.is_systemic:
             return False
-        if drug.ingredients == self.spared or (self.routes and drug.route not in self.routes):
+        if self.routes and drug.route not in self.routes:
             return False
         names = names_of(drug)
         is_named = not self.names.isdisjoint(names) and self.all_of <= names
@@ -41,7 +53,7 @@ class DrugMatcher(NamedTuple):
 class Contraindication:
     """Something in a patient's record that speaks against some drugs."""
 
-    drugs: DrugMatcher
+    drugs: DrugScope
     kind: str
     reason: str
     severity: Severity
@@ -62,6 +74,6 @@ class DrugIndex:
                 self._by_name.setdefault(name, []).append(drug)
         self.codes_in = lru_cache(4096)(self._codes_in)
 
-    def _codes_in(self, scope: DrugMatcher) -> tuple[str, ...]:
+    def _codes_in(self, scope: DrugScope) -> tuple[str, ...]:
         named = (drug for name in scope.names for drug in self._by_name.get(name, ()))
         return tuple(sorted({drug.code for drug in named if scope.covers(drug)}))

@@ -6,16 +6,16 @@ from app.safety.allergies import AllergyCheck
 from app.safety.check import Check, SafetyContext
 from app.safety.dosing.renal import RenalCheck
 from app.safety.findings import Verdict
-from app.safety.guards import GuardCheck
 from app.safety.identity import as_checked, with_doubts
 from app.safety.matching import DrugMatcher
+from app.safety.rules.engine import RuleCheck
 from app.safety.screen import Screen
 from app.safety.tables import built_in, lines_of
 from app.site import Site
 from app.terminology.drugs import Drug
 from app.timeline.events import Event
 
-CHECKS: list[Callable[[Site], Check]] = [AllergyCheck, RenalCheck.for_site, GuardCheck]
+CHECKS: list[Callable[[Site], Check]] = [AllergyCheck, RenalCheck.for_site, RuleCheck]
 
 
 class Safety:

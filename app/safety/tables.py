@@ -41,7 +41,7 @@ class TableRow:
         return " ".join(self.row[column].split())
 
     def fault(self, column: str, cause: str) -> InvalidInput:
-        return InvalidInput(f"{self.row.table}, line {self.row.line}, column '{column}': {cause}.")
+        return self.row.fault(cause, column)
 
     def required(self, column: str) -> str:
         if not self[column]:
@@ -91,9 +91,11 @@ class TableRow:
         return float(text.replace(",", "."))
 
 
-def lines_of(file: SiteFile, columns: Sequence[str]) -> list[TableRow]:
-    # Every column is required: a misspelt heading must not read as a column left empty.
-    rows = read_table(file.text, file.name, columns)
+def lines_of(
+    file: SiteFile, columns: Sequence[str], optional: Sequence[str] = ()
+) -> list[TableRow]:
+    # Every other column is required: a misspelt heading must not read as a column left empty.
+    rows = read_table(file.text, file.name, columns, optional)
     if not rows:
         raise InvalidInput(f"{file.name}: the table has no rows.")
     return list(map(TableRow, rows))

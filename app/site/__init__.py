@@ -7,6 +7,7 @@ from app.csv_tables import CsvRow, read_table
 from app.site.fields import SiteFile
 from app.site.profile import SiteProfile
 from app.terminology.codes import Codes
+from app.terminology.conditions import CONDITION_COLUMNS, Conditions
 from app.terminology.drugs import Lexicon
 from app.terminology.units import Units
 from app.timeline.coding import Coding
@@ -25,6 +26,7 @@ class Site:
         self.lexicon = Lexicon(maps.drugs.text if maps.drugs else "", maps.rxnorm)
         code_rows = rows_of(maps.codes, ["standard"], ["system", "code", "name"])
         self.codes = Codes(profile.code_systems, code_rows)
+        self.conditions = Conditions(rows_of(profile.safety.conditions, CONDITION_COLUMNS))
         self.units = Units(rows_of(maps.units, ["unit", "standard"]))
         self.suggestion_codes = _suggestion_codes(profile.cards.suggestion_codes)
         self.encounter_settings = _encounter_settings(profile)

@@ -91,9 +91,15 @@ class SafetySettings(Section):
     """The risk of any inappropriate dose at which opening the chart shows a card."""
     one_click_high_alert: bool = False
     cross_reactivity: SiteFile | None = None
-    """Replaces the built-in table, as do `guards` and `high_alert`."""
-    guards: SiteFile | None = None
+    """Replaces the built-in table, as does `high_alert`."""
     high_alert: SiteFile | None = None
+    rules: tuple[SiteFile, ...] = ()
+    """Rows replace the built-in ones of their name, as do those of `groups` and `conditions`."""
+    groups: SiteFile | None = None
+    conditions: SiteFile | None = None
+    built_in_rules: bool = True
+    guards: SiteFile | None = None
+    """A rule table that needs only the columns of the first release."""
 
 
 class OrderSetSettings(Section):

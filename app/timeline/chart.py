@@ -7,6 +7,7 @@ import msgspec
 from app.timeline.clock import ALWAYS, YEAR
 from app.timeline.draws import RESULT_KINDS, Draw, trimmed, with_draw, with_result
 from app.timeline.events import Doubt, Event, Kind
+from app.timeline.history import MedicalHistory
 from app.timeline.stay import Stay
 
 ORDERS_KEPT_PER_DRUG = 8
@@ -39,6 +40,7 @@ class Chart(msgspec.Struct, omit_defaults=True):
     creatinines: list[Draw] = []
     """Those of the week up to the latest, oldest first."""
     latest_known_at: float = ALWAYS
+    history: MedicalHistory = MedicalHistory()
 
     @property
     def stay(self) -> Stay | None:
@@ -69,6 +71,8 @@ class Chart(msgspec.Struct, omit_defaults=True):
             self.latest_known_at = max(self.latest_known_at, event.known_at)
         if _is_finding(event):
             self._note_finding(event)
+        if event.conditions:
+            self.history = self.history.with_conditions(event)
         if (handler := _HANDLERS.get(event.kind)) is not None:
             handler(self, event)
         if event.kind in _BEDSIDE_ACTIVITY and (stay := self.stay) is not None:
@@ -132,6 +136,8 @@ class Chart(msgspec.Struct, omit_defaults=True):
         self.deceased |= event.code == "exp"
         # Orders end with the admission. An emergency visit's may carry on into one.
         if stay.ended_at is not None and stay.admitted_at is not None:
+            for code in self.orders:
+                self.history = self.history.with_stop(code, event.known_at)
             self.orders, self.doubtfully_stopped = {}, []
 
     def _transfer(self, event: Event) -> None:
@@ -144,6 +150,9 @@ class Chart(msgspec.Struct, omit_defaults=True):
 
     def _note_allergy(self, event: Event) -> None:
         self.allergies[event.code] = event
+
+    def _note_home_medicine(self, event: Event) -> None:
+        self.history = self.history.with_home_medicine(event)
 
     def _start_order(self, event: Event) -> None:
         orders = [*self.orders.get(event.code, ()), event]
@@ -159,8 +168,8 @@ class Chart(msgspec.Struct, omit_defaults=True):
         orders = [o for o in self.orders.get(event.code, ()) if o.source != event.source]
         if orders:
             self.orders[event.code] = orders
-        else:
-            self.orders.pop(event.code, None)
+        elif self.orders.pop(event.code, None):
+            self.history = self.history.with_stop(event.code, event.known_at)
 
     def _complete_order(self, dispense: Event) -> None:
         """A dispense carries dosing only when it adds to what its order said."""
@@ -202,6 +211,7 @@ _HANDLERS = {
     Kind.TRANSFER: Chart._transfer,
     Kind.SERVICE: Chart._change_service,
     Kind.ALLERGY: Chart._note_allergy,
+    Kind.HOME_MEDICATION: Chart._note_home_medicine,
     Kind.MEDICATION_ORDER: Chart._start_order,
     Kind.MEDICATION_STOP: Chart._stop_order,
     Kind.DISPENSE: Chart._complete_order,

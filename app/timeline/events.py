@@ -99,6 +99,8 @@ class Event(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc
     details: OrderDetails | None = None
     """Of a medication order or a home medicine."""
     doubt: Doubt = Doubt.NONE
+    conditions: tuple[str, ...] = ()
+    """Names from the conditions table. Only safety rules read them."""
 
     @property
     def clinical_time(self) -> float:

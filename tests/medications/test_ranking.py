@@ -26,7 +26,12 @@ from tests.support.rankings import advice_of
 PENICILLIN_ALLERGY = Event(
     ward.at(0), Kind.ALLERGY, "penicillin", "A/1", "Penicillin", category="class"
 )
-FIRST_DAY = [*admission(), potassium(4.2, 4), order(HABITS[0], 4.5), order(HABITS[0], 10)]
+# Potassium is suggested only for kidneys that are known to clear it. No model reads a reading.
+CREATININE = Event(
+    ward.at(4), Kind.READING, "loinc:2160-0", "O/1", at=ward.at(4), concept="creatinine", value=0.8
+)
+FIRST_DAY = [*admission(), potassium(4.2, 4), CREATININE]
+FIRST_DAY += [order(HABITS[0], 4.5), order(HABITS[0], 10)]
 
 
 def answer_for(task, events, hour=16, top_k=10, drafts=()):

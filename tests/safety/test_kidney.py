@@ -69,7 +69,7 @@ def test_a_child_gets_schwartz_and_no_adult_rule():
     chart.result("8302-2", 140, "cm")
     assert Bedside(chart).kidney.egfr.value == 28.9
     assert outcome(verdict(chart, *METFORMIN)) == Gap.CHILD
-    assert Bedside(chart).withholds("ibuprofen|oral") is None
+    assert Bedside(chart).withholds("metformin|oral") is None
 
 
 @pytest.mark.parametrize(

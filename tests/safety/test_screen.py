@@ -34,7 +34,7 @@ def test_allergies(allergy, withheld, allowed):
     assert Bedside(chart).withholds(allowed) is None
 
 
-@pytest.mark.parametrize(("value", "hour", "stopped"), [(5.1, 48, 1), (5, 48, 0), (6, 200, 0)])
+@pytest.mark.parametrize(("value", "hour", "stopped"), [(5.1, 48, 1), (4.5, 48, 0), (6, 200, 1)])
 def test_potassium_is_withheld_while_the_potassium_is_high(value, hour, stopped):
     chart = adult(0.6)
     chart.potassium(6.5, hour=0)
@@ -122,7 +122,7 @@ def test_heparin_induced_thrombocytopenia_stops_even_a_flush():
     assert Bedside(chart).withholds("argatroban|injection") is None
 
 
-@pytest.mark.parametrize("drug", ["lisinopril|oral", "magnesium sulfate|injection"])
-def test_guards_read_the_egfr_that_a_creatinine_gives(drug):
-    assert "idney failure" in Bedside(adult(7.4)).withholds(drug)
+@pytest.mark.parametrize("drug", ["lisinopril|oral", "magnesium hydroxide|oral"])
+def test_rules_read_the_egfr_that_a_creatinine_gives(drug):
+    assert "(eGFR 5.3)" in Bedside(adult(7.4)).withholds(drug)
     assert Bedside(adult(1.5)).withholds(drug) is None

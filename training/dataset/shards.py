@@ -34,6 +34,7 @@ def write_shard(path: Path, timelines: Sequence[tuple[int, Sequence[Event]]]) ->
     columns["kind"] = [event.kind.value for event in events]
     for name in _DECODE:
         columns[name] = [value and msgspec.json.encode(value).decode() for value in columns[name]]
+    columns["conditions"] = [";".join(event.conditions) for event in events]
     columns["doubt"] = [int(event.doubt) for event in events]
     subjects = [subject for subject, timeline in timelines for _ in timeline]
     known_at = pl.when(pl.col("known_at").is_finite()).then(pl.col("known_at"))
@@ -74,6 +75,7 @@ def read_shard(path: Path) -> dict[int, list[Event]]:
     for name, decode in _DECODE.items():
         columns[name] = [json and decode(json) for json in columns[name]]
     columns["doubt"] = list(map(Doubt, columns["doubt"]))
+    columns["conditions"] = [tuple(c.split(";")) if c else () for c in columns["conditions"]]
     timelines: dict[int, list[Event]] = {}
     for subject, event in zip(frame["subject_id"], map(Event, *columns.values()), strict=True):
         timelines.setdefault(subject, []).append(event)

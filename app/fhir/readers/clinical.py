@@ -21,6 +21,7 @@ def read_condition(condition: Condition, record: Record) -> Iterator[Event]:
     yield Event(
         known.at, Kind.CONDITION, coded.code, condition.key, coded.display,
         record.earliest(condition.onset_date_time), concept=coded.concept, vague=known.vague,
+        conditions=record.site.conditions.of(coded, "diagnosis", resolved=condition.resolved),
     )  # fmt: skip
 
 
@@ -37,6 +38,7 @@ def read_procedure(procedure: Procedure, record: Record) -> Iterator[Event]:
     yield Event(
         known.at, Kind.PROCEDURE, coded.code, procedure.key, coded.display,
         record.earliest(start), concept=coded.concept, vague=known.vague,
+        conditions=record.site.conditions.of(coded, "procedure"),
     )  # fmt: skip
     under_way = procedure.status == "in-progress"
     ended = period.end if period else None

@@ -45,6 +45,7 @@ def read_encounter(encounter: Encounter, record: Record) -> Iterator[Event]:
         yield Event(
             start.at, Kind.CONDITION, reason.code, encounter.key, reason.display,
             category="reason", concept=reason.concept, vague=start.vague,
+            conditions=record.site.conditions.of(reason, "diagnosis"),
         )  # fmt: skip
     if (setting := setting_of(encounter, record.site)) is None:
         return

@@ -19,7 +19,9 @@ from app.fhir.resources.medications import (
     MedicationStatement,
 )
 from app.terminology.drugs import Drug
+from app.timeline.clock import UNDATED
 from app.timeline.details import MedicationList
+from app.timeline.dosing import Dosing, Step
 from app.timeline.events import Event, Kind
 
 _TAKEN_AT_HOME = {"community", "discharge", "outpatient"}
@@ -50,7 +52,8 @@ def read_medication_request(order: MedicationRequest, record: Record) -> Iterato
         return
     known = record.known(order, order.authored_on)
     if _list_of(order) is not MedicationList.INPATIENT:
-        yield _home_medicine(order, order.dosage_instruction, known, record)
+        stop = _stop_of(order, known, record)
+        yield _home_medicine(order, order.dosage_instruction, known, stop, record)
         return
     placed = order_event(order, known, record)
     yield placed
@@ -72,11 +75,15 @@ def _list_of(order: MedicationRequest) -> MedicationList:
     return MedicationList.TAKE_HOME if categories & _TAKEN_AT_HOME else MedicationList.INPATIENT
 
 
-def _home_medicine(fact: DrugFact, dosages: list[Dosage], known: Known, record: Record) -> Event:
+def _home_medicine(
+    fact: DrugFact, dosages: list[Dosage], known: Known, stop: Known | None, record: Record
+) -> Event:
+    """Its dosing says only when it ended. With no date at all, that was long ago."""
+    dosing = stop and Dosing(steps=(Step(ends_at=0.0 if stop.at == UNDATED else stop.at),))
     drug, details = drug_and_details(fact, (dosage.route for dosage in dosages), record)
     return Event(
         known.at, Kind.HOME_MEDICATION, drug.code, fact.key, drug.display,
-        vague=known.vague, details=details,
+        vague=known.vague, dosing=dosing, details=details,
     )  # fmt: skip
 
 
@@ -150,4 +157,7 @@ def read_dispense(dispense: MedicationDispense, record: Record) -> Iterator[Even
 def read_statement(statement: MedicationStatement, record: Record) -> Iterator[Event]:
     if statement.status != "not-taken":
         known = record.known(statement, statement.date_asserted)
-        yield _home_medicine(statement, statement.dosage, known, record)
+        end = statement.effective_period.end if statement.effective_period else None
+        has_ended = statement.status in ("stopped", "completed", "on-hold")
+        stop = record.dated(end) if end else known if has_ended else None
+        yield _home_medicine(statement, statement.dosage, known, stop, record)

@@ -84,10 +84,13 @@ def _order(
     if not is_signed(request):
         return
     known = record.known(request, request.authored_on)
+    recorded_as = "diet" if category is OrderCategory.DIET else "order"
+    is_open = request.status not in ("revoked", "completed", "on-hold")
     for item in items:
         yield Event(
             known.at, Kind.ORDER, item.code, request.key, item.display,
             category=category.value, concept=item.concept, vague=known.vague,
+            conditions=record.site.conditions.of(item, recorded_as) if is_open else (),
         )  # fmt: skip
     yield from order_set_uses(request, known)
 

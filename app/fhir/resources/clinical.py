@@ -39,6 +39,13 @@ class Assertion(Fact):
 class Condition(Assertion):
     """A diagnosis or a problem."""
 
+    abatement_date_time: FhirTime | None = None
+
+    @property
+    def resolved(self) -> bool:
+        """With no status, an abatement says so. A relapse may have one from the time before."""
+        return super().resolved if self.clinical_status else self.abatement_date_time is not None
+
 
 class Reaction(Element):
     substance: Concept | None = None

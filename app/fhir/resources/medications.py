@@ -166,6 +166,7 @@ class MedicationDispense(DrugEvent):
 
 class MedicationStatement(DrugEvent):
     date_asserted: FhirTime | None = None
+    effective_period: Period | None = None
     dosage: list[Dosage] = []
 
     def drop_free_text(self, site: Site) -> None:

@@ -11,6 +11,7 @@ from app.safety.dosing.rules import Amount, Band, BandAction, Criteria, Rule, Va
 from app.safety.findings import SEVERITIES
 from app.safety.kidney import KidneyMeasure
 from app.safety.matching import DrugMatcher
+from app.safety.rules.reading import rule_names
 from app.safety.tables import Comparison, TableRow, built_in, comparison_in, lines_of
 from app.site.fields import SiteFile
 from app.site.profile import SafetySettings
@@ -39,10 +40,11 @@ def rules_of(settings: SafetySettings, lexicon: Lexicon) -> list[Rule]:
     pack = settings.renal_pack
     rules = read_pack(built_in_pack(pack) if isinstance(pack, str) else pack, lexicon)
     names, off = [rule.name for rule in rules], {name.lower() for name in settings.rules_off}
+    names += rule_names(settings) if off else []
     if unknown := off.difference(names):
         name = min(unknown)
         hint = did_you_mean(get_close_matches(name, names, 1))
-        raise InvalidInput(f"safety.rules_off: the renal pack has no rule '{name}'.{hint}")
+        raise InvalidInput(f"safety.rules_off: there is no rule '{name}'.{hint}")
     return [rule for rule in rules if rule.name not in off]
 
 

@@ -1,5 +1,6 @@
 """What the safety checks would have said of each past order, as it was signed."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -50,8 +51,9 @@ def alerts_in(
         if drafts:
             has_result = "creatinine" in chart.findings or "egfr" in chart.findings
             drafts = [_linked(draft, chart, stops) for draft in drafts]
-            context = SafetyContext(chart, time, drafts)
-            for verdict in safety.review_drafts(context):
+            for draft in drafts:
+                context = _context_of(draft, drafts, chart, stops)
+                (verdict,) = safety.review([draft], context)
                 raised.update((flag.order, flag.rule) for flag in verdict.flags)
                 yield Signed(verdict, has_result, Gap.STALE in context.kidney.doubts)
         linked = {draft.source: draft for draft in drafts}
@@ -79,10 +81,30 @@ def _drafts(instant: Sequence[Event]) -> list[Event]:
     return [replace(o, dosing=completed.get(o.source, o.dosing)) for o in orders]
 
 
-def _linked(draft: Event, chart: Chart, stops: dict[str, float]) -> Event:
-    ingredients = draft.code.partition("|")[0]
+def _context_of(
+    draft: Event, drafts: Sequence[Event], chart: Chart, stops: dict[str, float]
+) -> SafetyContext:
+    """An order that had stopped by the draft's first dose is taken as stopped with its signing."""
+    deadline = _first_dose(draft) + REPLACED_WITHIN
+    ended = {
+        o.source
+        for o in (*chart.active_orders(), *drafts)
+        if stops.get(o.source, math.inf) <= deadline
+    }
+    basket = [d for d in drafts if d is draft or d.source not in ended]
+    basket += [
+        replace(o, kind=Kind.MEDICATION_STOP) for o in chart.active_orders() if o.source in ended
+    ]
+    return SafetyContext(chart, draft.known_at, basket)
+
+
+def _first_dose(draft: Event) -> float:
     starts = [step.starts_at or 0.0 for step in draft.dosing.steps] if draft.dosing else []
-    deadline = max(draft.known_at, min(starts, default=0.0)) + REPLACED_WITHIN
+    return max(draft.known_at, min(starts, default=0.0))
+
+
+def _linked(draft: Event, chart: Chart, stops: dict[str, float]) -> Event:
+    ingredients, deadline = draft.code.partition("|")[0], _first_dose(draft) + REPLACED_WITHIN
     for order in () if draft.part_of else reversed(active_orders(chart)):
         if (
             order.code.startswith(f"{ingredients}|")

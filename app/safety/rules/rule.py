@@ -1,0 +1,77 @@
+"""One row of a rule table."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from app.safety.findings import SEVERITIES, Severity, Unchecked
+from app.safety.rules.criteria import PatientCriterion
+from app.safety.rules.medicines import Medicine, Trait
+from app.safety.rules.selections import Pairing, Selection
+from app.safety.rules.situation import Situation
+
+KINDS = ("interaction", "duplication", "diagnosis", "age", "lab", "route", "monitoring")
+
+
+@dataclass(frozen=True, eq=False)
+class SafetyRule:
+    """Rows that share a name are one hazard, of which only the gravest is said."""
+
+    name: str
+    kind: str
+    drugs: Selection
+    severity: Severity
+    reason: str
+    advice: str = ""
+    source: str = ""
+    withholds_only: bool = False
+    """It keeps the drug out of suggestions, and says nothing of an order."""
+    other: Selection | None = None
+    """The second drug of a pair. A row that holds both ways round is read as two rules."""
+    pairing: Pairing = Pairing.DIFFERENT
+    findings: tuple[PatientCriterion, ...] = ()
+    """Any one of these raises it."""
+    only_if: tuple[PatientCriterion, ...] = ()
+    unless: tuple[PatientCriterion, ...] = ()
+    within: float = math.inf
+
+    @cached_property
+    def rank(self) -> int:
+        return SEVERITIES.index(self.severity)
+
+    @cached_property
+    def asks_of_patient(self) -> bool:
+        return bool(self.findings or self.only_if or self.unless)
+
+    def pairs_with(self, other: Medicine) -> bool:
+        """A home medicine is continued or swapped for the hospital's own, so it duplicates none."""
+        if self.kind == "duplication" and Trait.HOME in other.traits:
+            return False
+        return self.other is not None and self.other.covers(other)
+
+    def reason_for(self, patient: Situation) -> str | None:
+        """The reason with the values behind it; None when the patient does not meet the rule."""
+        within, values = self.within, []
+        if self.findings:
+            found = (finding.evidence(patient, within) for finding in self.findings)
+            values.append(next((value for value in found if value is not None), None))
+        if None in values:
+            return None
+        values += (criterion.evidence(patient, within) for criterion in self.only_if)
+        if None in values or self._is_excused(patient):
+            return None
+        shown = ", ".join(dict.fromkeys(filter(None, values)))
+        return f"{self.reason} ({shown})" if shown else self.reason
+
+    def doubts(self, patient: Situation) -> list[Unchecked]:
+        """What could not be read, where that alone may have kept the rule from speaking."""
+        doubts, within = [], self.within
+        for alternatives in filter(None, [self.findings, *((each,) for each in self.only_if)]):
+            open_ones = list(filter(None, (each.doubt(patient, within) for each in alternatives)))
+            if not open_ones and all(c.evidence(patient, within) is None for c in alternatives):
+                return []
+            doubts += open_ones
+        return [] if doubts and self._is_excused(patient) else doubts
+
+    def _is_excused(self, patient: Situation) -> bool:
+        return any(criterion.is_certain(patient, self.within) for criterion in self.unless)

@@ -1,0 +1,173 @@
+"""What the rules read of one patient: results, conditions and the medicines being taken."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from app.safety.check import SafetyContext
+from app.safety.results import LatestResults, latest_results
+from app.safety.rules.medicines import Medicine, Trait, planned_span, steps_of, traits_of
+from app.site import Site
+from app.terminology.codes import Coded
+from app.terminology.drugs import Drug
+from app.timeline.clock import ALWAYS, DAY, HOUR
+from app.timeline.events import Event
+from app.timeline.history import Noted
+
+# A diagnosis from the clinic or the ambulance belongs to the stay that it leads to.
+_BEFORE_ARRIVAL = DAY
+_ROUTINE_TESTS = ("creatinine", "egfr", "potassium", "sodium", "hemoglobin", "platelets", "inr")
+_AT_HOME = frozenset({Trait.HOME})
+
+
+class TakenMedicine(NamedTuple):
+    """A medicine that is, will be or lately was taken, and when."""
+
+    medicine: Medicine
+    starts_at: float
+    ends_at: float
+    source: str = ""
+    """Empty unless it is an order in force."""
+
+    def during(self, start: float, end: float) -> Medicine | None:
+        """As it bears on an order for that time; None if it begins only after that."""
+        if self.starts_at >= end:
+            return None
+        if self.ends_at > start:
+            return self.medicine
+        # Whole hours, so that what was worked out for the medicine can be used again.
+        return self.medicine._replace(days_off=((start - self.ends_at) // HOUR + 1) / 24)
+
+
+class Situation:
+    """Built once for each call. Each part is worked out when a rule first asks for it."""
+
+    def __init__(self, context: SafetyContext, site: Site, lingering: frozenset[str]) -> None:
+        self.context, self.chart, self.time = context, context.chart, context.time
+        self._site, self._lingering = site, lingering
+        self._results: dict[str, LatestResults] = {}
+
+    def results(self, concept: str, within: float = math.inf) -> LatestResults:
+        if (latest := self._results.get(concept)) is None:
+            latest = self._results[concept] = latest_results(self.chart, concept, self.time)
+        return latest if within == math.inf else latest.since(self.time - within)
+
+    @property
+    def has_laboratory_results(self) -> bool:
+        return any(test in self.chart.findings for test in _ROUTINE_TESTS)
+
+    @cached_property
+    def conditions(self) -> dict[str, Noted]:
+        """Those that still count."""
+        noted = dict(self.chart.history.conditions)
+        for draft in self.context.drafts:
+            noted.update(dict.fromkeys(draft.conditions, Noted(self.time, self.time)))
+        if "pregnancy_test" in self.chart.findings:
+            tests = self.results("pregnancy_test").usable
+            positive = [Noted(test.clinical_time, test.known_at) for test in tests if test.value]
+            if positive:
+                noted["pregnancy"] = max([*positive, noted.get("pregnancy", positive[0])])
+        return {name: when for name, when in noted.items() if self._counts(name, noted)}
+
+    def _counts(self, name: str, noted: dict[str, Noted]) -> bool:
+        entry, when = self._site.conditions.entries.get(name), noted[name]
+        if entry is None or self.time - when.began_at > entry.counts_for_days * DAY:
+            return False
+        if entry.ends_at_discharge and when.known_at <= self._last_discharge:
+            return False
+        return not any(
+            noted[end].began_at >= when.began_at for end in entry.ended_by if end in noted
+        )
+
+    @cached_property
+    def _last_discharge(self) -> float:
+        stay = self.chart.last_stay
+        if stay is None or stay.ended_at is not None:
+            # After a visit, the next one may simply not have been sent yet.
+            return ALWAYS
+        return stay.started_at - _BEFORE_ARRIVAL
+
+    def medicine(self, order: Event) -> Medicine:
+        drug = self._site.lexicon.describe(order.code)
+        traits = set(traits_of(order))
+        since = self._taken_since.get(drug.ingredients)
+        if since is not None:
+            traits.add(Trait.CONTINUED)
+        for reason in order.dosing.reasons if order.dosing else ():
+            name = reason.removeprefix("text:")
+            coded = Coded(reason, name, name, False)
+            traits.update(f"for {each}" for each in self._site.conditions.of(coded, "diagnosis"))
+        days_on = 0 if since is None else int((self.time - since) // DAY)
+        return Medicine(
+            drug, order.route, frozenset(traits), steps_of(order), days_on, order.known_at
+        )
+
+    def renewed_by(self, order: Event) -> list[Medicine]:
+        """The signed orders of a draft's drug, whether or not it replaces them."""
+        return (
+            list(map(self.medicine, self.chart.orders.get(order.code, ())))
+            if self.is_draft(order)
+            else []
+        )
+
+    def is_draft(self, order: Event) -> bool:
+        return any(draft.source == order.source for draft in self.context.drafts)
+
+    @cached_property
+    def _taken_since(self) -> dict[tuple[str, ...], float]:
+        """By ingredients. A home medicine is taken, but its days in hospital start now."""
+        describe, now = self._site.lexicon.describe, self.time
+        at_home = self.chart.history.home_medicines
+        since = {describe(code).ingredients: now for code, end in at_home.items() if end > now}
+        for code, orders in self.chart.orders.items():
+            if (drug := describe(code)).is_systemic:
+                earlier = since.get(drug.ingredients, now)
+                since[drug.ingredients] = min(orders[0].known_at, earlier)
+        return since
+
+    @cached_property
+    def taken(self) -> list[TakenMedicine]:
+        """Orders in force, then home medicines, then what was stopped but may linger."""
+        now, describe = self.time, self._site.lexicon.describe
+        orders = self.context.orders
+        taken = [TakenMedicine(self.medicine(o), *planned_span(o, now), o.source) for o in orders]
+        for code, end in sorted(self.chart.history.home_medicines.items()):
+            if end > now:
+                home = Medicine(describe(code), traits=_AT_HOME)
+                taken.append(TakenMedicine(home, ALWAYS, math.inf))
+        for code, end in sorted(self._stopped()):
+            taken.append(TakenMedicine(Medicine(describe(code)), ALWAYS, min(end, now)))
+        return taken
+
+    def _stopped(self) -> Iterator[tuple[str, float]]:
+        history, now = self.chart.history, self.time
+        ended = ((code, end) for code, end in history.home_medicines.items() if end <= now)
+        replaced: list[tuple[str, float]] = []
+        if self.context.drafts:
+            in_force = {order.source for order in self.context.orders}
+            replaced = [
+                (o.code, now) for o in self.chart.active_orders() if o.source not in in_force
+            ]
+        for code, end in (*history.stopped.items(), *ended, *replaced):
+            if _is_among(code, self._lingering, self._site):
+                yield code, end
+
+    @cached_property
+    def medicines(self) -> list[Medicine]:
+        """As they bear on an order that starts now and has no end."""
+        return list(filter(None, (each.during(self.time, math.inf) for each in self.taken)))
+
+    @cached_property
+    def unrecognised(self) -> list[TakenMedicine]:
+        return [each for each in self.taken if _is_unknown(each.medicine.drug)]
+
+
+def _is_unknown(drug: Drug) -> bool:
+    return not drug.recognised and drug.is_systemic
+
+
+@lru_cache(16_384)
+def _is_among(code: str, names: frozenset[str], site: Site) -> bool:
+    drug = site.lexicon.describe(code)
+    return not names.isdisjoint((*drug.ingredients, *drug.classes))

@@ -1,0 +1,56 @@
+"""A patient's conditions, home medicines and lately stopped drugs, as safety rules read them."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from app.timeline.clock import DAY, UNDATED, YEAR
+from app.timeline.events import Event
+
+MOST_DRUGS_KEPT = 120
+LONGEST_WASHOUT = 42 * DAY
+# A list of home medicines that nobody has confirmed for this long says nothing of today.
+HOME_MEDICINE_LASTS = 2 * YEAR
+
+
+class Noted(NamedTuple):
+    """The latest onset of a condition, and the latest time that it was recorded."""
+
+    began_at: float
+    known_at: float
+
+
+class MedicalHistory(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Each entry keeps the latest of its times, so the order of events leaves no trace."""
+
+    conditions: dict[str, Noted] = {}
+    """By their names in the conditions table, which bounds their number."""
+    home_medicines: dict[str, float] = {}
+    """Until when each drug code was, or is thought to be, taken."""
+    stopped: dict[str, float] = {}
+    """When the last order of each drug code ended."""
+
+    def with_conditions(self, event: Event) -> "MedicalHistory":
+        conditions, new = dict(self.conditions), Noted(event.clinical_time, event.known_at)
+        for name in event.conditions:
+            conditions[name] = Noted(*map(max, conditions.get(name, new), new))
+        return msgspec.structs.replace(self, conditions=conditions)
+
+    def with_home_medicine(self, event: Event) -> "MedicalHistory":
+        code = (event.details and event.details.checked_as) or event.code
+        ends_at = event.dosing.steps[0].ends_at if event.dosing else None
+        until = event.known_at + HOME_MEDICINE_LASTS if ends_at is None else ends_at
+        return msgspec.structs.replace(self, home_medicines=_with(self.home_medicines, code, until))
+
+    def with_stop(self, code: str, time: float) -> "MedicalHistory":
+        if time == UNDATED:
+            return self
+        recent = {c: at for c, at in self.stopped.items() if at >= time - LONGEST_WASHOUT}
+        return msgspec.structs.replace(self, stopped=_with(recent, code, time))
+
+
+def _with(times: dict[str, float], code: str, time: float) -> dict[str, float]:
+    times = times | {code: max(time, times.get(code, time))}
+    if len(times) > MOST_DRUGS_KEPT:
+        del times[min(times, key=lambda each: (times[each], each))]
+    return times
