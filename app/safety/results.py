@@ -1,7 +1,6 @@
 """The results that a rule must judge, and the reason, if any, not to trust their silence."""
 
 import math
-from dataclasses import dataclass
 
 from app.safety.tables import Comparison
 from app.terminology.codes import concept_unit
@@ -21,30 +20,28 @@ _CAUSES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
 class LatestResults:
     """Every result of one test that may be the latest. A rule goes by the worst of them."""
 
-    concept: str
-    time: float
-    candidates: list[Event]
-    """With those that have no usable value."""
+    __slots__ = ("candidates", "concept", "confirmed_at", "doubt", "time", "usable")
 
-    @property
-    def usable(self) -> list[Event]:
+    def __init__(self, concept: str, time: float, candidates: list[Event]) -> None:
+        self.concept, self.time = concept, time
+        self.candidates = candidates
+        """With those that have no usable value."""
+        self.usable: list[Event] = []
         """Their values are in the concept's unit. Each may raise a warning."""
-        return list(filter(has_value, self.candidates))
-
-    @property
-    def doubt(self) -> str:
-        """A sentence, when the latest result may say something other than the usable ones do."""
-        cause = next(filter(None, map(cause_of_doubt, reversed(self.candidates))), "")
-        return cause and f"The latest {self.name} result {cause}."
-
-    @property
-    def confirmed_at(self) -> float:
+        self.confirmed_at = ALWAYS
         """When the latest result that is beyond doubt was drawn; `ALWAYS` if there is none."""
-        return max((r.clinical_time for r in self.candidates if self.is_sure(r)), default=ALWAYS)
+        self.doubt = ""
+        """A sentence, when the latest result may say something other than the usable ones do."""
+        for result in candidates:
+            if has_value(result):
+                self.usable.append(result)
+            if self.is_sure(result):
+                self.confirmed_at = max(self.confirmed_at, result.clinical_time)
+            elif cause := cause_of_doubt(result):
+                self.doubt = f"The latest {self.name} result {cause}."
 
     @property
     def name(self) -> str:
@@ -56,7 +53,8 @@ class LatestResults:
 
     def since(self, time: float) -> "LatestResults":
         kept = [result for result in self.candidates if latest_draw(result) >= time]
-        return LatestResults(self.concept, self.time, kept)
+        is_whole = len(kept) == len(self.candidates)
+        return self if is_whole else LatestResults(self.concept, self.time, kept)
 
     def worst_meeting(self, limit: Comparison) -> Event | None:
         """The result furthest past the limit, if any is past it."""

@@ -109,6 +109,15 @@ def unmasked(codings: tuple[Coding, ...]) -> tuple[Coding, ...]:
     return tuple(c for c in codings if not c.system.endswith(_MASKING_SYSTEMS))
 
 
+def is_garbled(coded: Coded | None) -> bool:
+    """It names nothing at all, or has only a LOINC code that cannot be one."""
+    if coded is None:
+        return True
+    prefix, _, code = coded.code.partition(":")
+    is_bare = coded.display == coded.code and not coded.measurement
+    return is_bare and prefix == "loinc" and not LOINC_CODE.fullmatch(code)
+
+
 def code_for_name(name: str) -> str:
     """The code of something that has only a name."""
     return f"text:{_plain(name)}"

@@ -1,5 +1,6 @@
 """Which results of one test may be the latest, and which of them a chart has to keep."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from app.timeline.clock import ALWAYS, DAY, UNDATED
@@ -11,6 +12,7 @@ _MOST_RESULTS, _MOST_DRAWS = 10, 64
 _LONGEST_TURNAROUND = DAY
 _UNPLACED = Doubt.UNDATED | Doubt.MISDATED
 _LOOSELY_DATED = _UNPLACED | Doubt.ROUGHLY_DATED
+_SURE = (Doubt.NONE, Doubt.ROUGHLY_DATED)
 
 Draw = tuple[float, float]
 """A result's clinical time and value."""
@@ -22,7 +24,7 @@ def has_value(result: Event) -> bool:
 
 def is_sure(result: Event) -> bool:
     """Whether it can replace the results before it."""
-    return result.value is not None and result.doubt in (Doubt.NONE, Doubt.ROUGHLY_DATED)
+    return result.value is not None and result.doubt in _SURE
 
 
 def earliest_draw(result: Event) -> float:
@@ -56,6 +58,10 @@ def possibly_latest(results: Sequence[Event], now: float = UNDATED) -> list[Even
 
 
 def with_result(results: list[Event], result: Event) -> list[Event]:
+    # Nearly every result simply replaces the one before.
+    is_next = len(results) == 1 and latest_draw(results[0]) < result.clinical_time
+    if is_next and not result.doubt and result.value is not None:
+        return [result]
     return trimmed(possibly_latest([*results, result]))
 
 
@@ -82,7 +88,7 @@ def with_draw(draws: list[Draw], result: Event) -> list[Draw]:
     if result.value is None or not has_value(result) or earliest_draw(result) == ALWAYS:
         return draws
     draws = sorted({*draws, (result.clinical_time, result.value)})
-    draws = [draw for draw in draws if draw[0] >= draws[-1][0] - HISTORY]
+    draws = draws[bisect_left(draws, (draws[-1][0] - HISTORY, 0.0)) :]
     if len(draws) > _MOST_DRAWS:
         # A rise is measured from the lowest value since some time, so drop what changes that least.
         lowest_after, losses = draws[-1][1], []

@@ -40,6 +40,7 @@ def damages(rng, chart, result):
         *({"issued": chart.time(rng.uniform(*span))} for span in ((50, 900), (-900, 0))),
         {"effectiveDateTime": chart.time(40)[: rng.choice([4, 7, 10])]},
         *({field: None} for field in ("valueQuantity", "effectiveDateTime", "issued", "status")),
+        {"code": {"coding": [{"system": LOINC, "code": junk}]}},
         {"modifierExtension": [{"url": junk}]},
     ]
     fields = ("status", "code", "valueQuantity", "effectiveDateTime", "issued", "component")

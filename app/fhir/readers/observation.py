@@ -5,10 +5,17 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from app.fhir.elements import Period, Quantity, codes_in
-from app.fhir.readers.readings import Value, dating_of, quantity_of, readings_of, values_of
+from app.fhir.readers.readings import (
+    Value,
+    dating_of,
+    quantity_of,
+    readings_of,
+    unidentified,
+    values_of,
+)
 from app.fhir.record import Known, Record
 from app.fhir.resources.observation import Measurement, Observation, Panel
-from app.terminology.codes import Coded, concept_unit, read_by_models
+from app.terminology.codes import Coded, concept_unit, is_garbled, read_by_models
 from app.timeline.clock import HOUR
 from app.timeline.events import Doubt, Event, Kind
 
@@ -28,24 +35,30 @@ def read_observation(observation: Observation, record: Record) -> Iterator[Event
     at = record.earliest(effective)
     known = record.known(observation, observation.issued or effective)
     for measurement in observation.measurements():
-        if (coded := record.coded(measurement.code)) is None:
+        coded = record.coded(measurement.code)
+        if measurement is observation and is_garbled(coded):
+            yield from unidentified(observation, record)
+        if coded is None:
             continue
         result = _result(measurement, observation, coded, at, known, record)
         if not coded.measurement:
-            yield from [result] if result else ()
+            if result:
+                yield result
             continue
         values = values_of(measurement, observation, coded, record)
         dating = dating_of(observation, observation, record)
         if result and len(values) == 1 and _says(result, values[0], coded) and dating.is_plain:
             # One event serves both, as it does for nearly every result.
-            yield replace(result, concept=coded.measurement, doubt=values[0].doubt | dating.doubt)
+            doubt = values[0].doubt | dating.doubt if dating.doubt else values[0].doubt
+            yield replace(result, concept=coded.measurement, doubt=doubt)
             continue
         if result and result.concept and result.value is not None:
             yield replace(result, doubt=Doubt.RESTATED)
         elif result:
             yield replace(result, concept="")
         yield from readings_of(values, dating, coded, observation.key)
-    yield from read_report(observation, record)
+    if observation.members:
+        yield from read_report(observation, record)
 
 
 def read_report(panel: Panel, record: Record) -> Iterator[Event]:

@@ -54,8 +54,9 @@ def dating_of(observation: Observation, panel: Panel, record: Record) -> Dating:
     if at > known.at + _CLOCK_SKEW:
         return Dating(known, at, Doubt.MISDATED)
     doubt = Doubt.ROUGHLY_DATED if effective.vague else Doubt.NONE
-    issued_at = record.earliest(issued) or at
-    overdue = issued_at - effective.latest(record.site.zone) > _LONGEST_DELAY
+    overdue = known.at - at > _LONGEST_DELAY and (
+        (record.earliest(issued) or at) - effective.latest(record.site.zone) > _LONGEST_DELAY
+    )
     return Dating(known if known.at >= at else Known(at, known.vague), at, doubt, overdue)
 
 
@@ -73,12 +74,27 @@ def readings_of(values: list[Value], dating: Dating, coded: Coded, source: str) 
         )  # fmt: skip
 
 
+def unidentified(observation: Observation, record: Record) -> Iterator[Event]:
+    """For a result whose code is garbled: a doubt about each test that its value would fit."""
+    if (quantity := quantity_of(observation)) is None:
+        return
+    units, dating = record.site.units, dating_of(observation, observation, record)
+    has_unit = units.knows(quantity.code) or units.knows(quantity.unit)
+    for kind in measurements().values():
+        if not _converted(quantity, kind, units).doubt and (kind.unit or not has_unit):
+            coded = Coded(f"concept:{kind.concept}", "Unidentified result", "", False, kind.concept)
+            doubted = Value(None, doubt=Doubt.NO_NUMBER)
+            yield from readings_of([doubted], dating, coded, observation.key)
+
+
 def values_of(
     measurement: Observation | Measurement, observation: Observation, coded: Coded, record: Record
 ) -> list[Value]:
     """One value, or the two ends of a range. None at all when there is no result of this test."""
-    units = record.site.units
-    kind, quantities = measurements()[coded.measurement], _quantities(measurement, units)
+    units, given = record.site.units, measurement.value_quantity
+    plain, has_number = quantity_of(measurement), given and given.value is not None
+    quantities = [plain] if plain and has_number else _quantities(measurement, plain, units)
+    kind = measurements()[coded.measurement]
     if kind.concept == "pregnancy_test":
         values = [_pregnancy(measurement, quantities, units)]
     elif coded.guessed and _is_another_test(measurement, quantities, kind):
@@ -123,10 +139,11 @@ def _quantity_in(text: str) -> Quantity | None:
     )
 
 
-def _quantities(measurement: Observation | Measurement, units: Units) -> list[Quantity]:
-    given, plain = measurement.value_quantity, quantity_of(measurement)
-    if plain and given and given.value is not None:
-        return [plain]
+def _quantities(
+    measurement: Observation | Measurement, plain: Quantity | None, units: Units
+) -> list[Quantity]:
+    """Of a result that has no number in `valueQuantity`."""
+    given = measurement.value_quantity
     text = given.value if given and isinstance(given.value, str) else measurement.value_string
     span = measurement.value_range or range_in(text, units)
     found = (_ends(span) if span else []) or ([plain] if plain else [])
