@@ -61,6 +61,7 @@ def _still_signed(chart: Chart, drafts: Sequence[Event], listed: MedicationList)
     signed: list[Event] = []
     if listed is MedicationList.INPATIENT:
         signed = [as_checked(o) for _, orders in sorted(chart.orders.items()) for o in orders]
+        signed += map(as_checked, chart.doubtfully_stopped)
     if not drafts:
         return signed
     # A discharge prescription may name the inpatient order that it follows, which runs on.

@@ -20,3 +20,11 @@ def test_it_does_not_say_that_there_are_no_allergies():
     chart = adult(0.7)
     chart.allergy("no known allergies", **MODIFIED)
     assert Bedside(chart).chart.allergies == {}
+
+
+@pytest.mark.parametrize(("fields", "withheld"), [({}, False), (MODIFIED, True)])
+def test_a_stopped_order_still_counts_against_another_drug_but_not_for_models(fields, withheld):
+    chart = adult(0.7)
+    chart.order("sildenafil", status="stopped", meta={"lastUpdated": chart.time(5)}, **fields)
+    assert bool(Bedside(chart).withholds("isosorbide|oral")) == withheld
+    assert Bedside(chart).chart.orders == {}
