@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from app.safety.identity import as_checked
 from app.timeline.chart import Chart
+from app.timeline.clock import ALWAYS
 from app.timeline.details import MedicationList
 from app.timeline.events import Event, Kind
 
@@ -34,14 +35,14 @@ def active_orders(chart: Chart, drafts: Sequence[Event] = ()) -> list[Event]:
 
 
 def orders_in_force(
-    chart: Chart, drafts: Sequence[Event], beside: Event | None = None
+    chart: Chart, drafts: Sequence[Event], beside: Event | None = None, time: float = ALWAYS
 ) -> list[Event]:
     """Active and drafted, less those that another replaces, and with each order counted once.
 
     These are the inpatient orders, or else those that the order `beside` is to be checked with.
     """
     listed = list_of(beside) if beside else MedicationList.INPATIENT
-    orders = _still_signed(chart, drafts, listed)
+    orders = _still_signed(chart, drafts, listed, time)
     orders += [as_checked(draft) for draft in drug_drafts(drafts) if list_of(draft) is listed]
     replaced = {order.part_of for order in orders if order.part_of != order.source}
     originals = _originals(orders)
@@ -57,11 +58,15 @@ def group_of(order: Event) -> str:
     return order.source if _parent_of(order) else list_of(order)
 
 
-def _still_signed(chart: Chart, drafts: Sequence[Event], listed: MedicationList) -> list[Event]:
+def _still_signed(
+    chart: Chart, drafts: Sequence[Event], listed: MedicationList, time: float = ALWAYS
+) -> list[Event]:
     signed: list[Event] = []
     if listed is MedicationList.INPATIENT:
         signed = [as_checked(o) for _, orders in sorted(chart.orders.items()) for o in orders]
         signed += map(as_checked, chart.doubtfully_stopped)
+    elif listed is MedicationList.TAKE_HOME and (stay := chart.last_stay):
+        signed = list(map(as_checked, chart.history.prescribed(stay.started_at, time)))
     if not drafts:
         return signed
     # A discharge prescription may name the inpatient order that it follows, which runs on.

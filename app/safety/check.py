@@ -68,7 +68,7 @@ class SafetyContext:
             return self
         if group not in self._by_group:
             context = self._by_group[group] = self._with(self.drafts)
-            context._derived[_orders] = orders_in_force(self.chart, self.drafts, order)
+            context._derived[_orders] = orders_in_force(self.chart, self.drafts, order, self.time)
         return self._by_group[group]
 
     def _with(self, drafts: Sequence[Event]) -> "SafetyContext":

@@ -1,13 +1,16 @@
 """A patient's conditions, home medicines and lately stopped drugs, as safety rules read them."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
 
 from app.timeline.clock import DAY, UNDATED, YEAR
+from app.timeline.details import MedicationList
 from app.timeline.events import Event
 
 MOST_DRUGS_KEPT = 120
+MOST_PRESCRIPTIONS_KEPT = 40
 LONGEST_WASHOUT = 42 * DAY
 # A list of home medicines that nobody has confirmed for this long says nothing of today.
 HOME_MEDICINE_LASTS = 2 * YEAR
@@ -29,6 +32,8 @@ class MedicalHistory(msgspec.Struct, frozen=True, omit_defaults=True):
     """Until when each drug code was, or is thought to be, taken."""
     stopped: dict[str, float] = {}
     """When the last order of each drug code ended."""
+    prescriptions: tuple[Event, ...] = ()
+    """The latest discharge prescriptions, which one that is being signed is checked beside."""
 
     def with_conditions(self, event: Event) -> "MedicalHistory":
         conditions, new = dict(self.conditions), Noted(event.clinical_time, event.known_at)
@@ -38,9 +43,21 @@ class MedicalHistory(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def with_home_medicine(self, event: Event) -> "MedicalHistory":
         code = (event.details and event.details.checked_as) or event.code
-        ends_at = event.dosing.steps[0].ends_at if event.dosing else None
+        ends_at = event.dosing.steps[-1].ends_at if event.dosing else None
         until = event.known_at + HOME_MEDICINE_LASTS if ends_at is None else ends_at
-        return msgspec.structs.replace(self, home_medicines=_with(self.home_medicines, code, until))
+        kept = self.prescriptions
+        if event.details and event.details.listed is MedicationList.TAKE_HOME:
+            in_order = sorted((*kept, event), key=lambda each: (each.known_at, each.source))
+            kept = tuple(in_order[-MOST_PRESCRIPTIONS_KEPT:])
+        taken = _with(self.home_medicines, code, until)
+        return msgspec.structs.replace(self, home_medicines=taken, prescriptions=kept)
+
+    def prescribed(self, since: float, time: float) -> Iterator[Event]:
+        """The discharge prescriptions written `since`, and not over by `time`."""
+        for prescription in self.prescriptions:
+            ends_at = prescription.dosing.steps[-1].ends_at if prescription.dosing else None
+            if prescription.known_at >= since and (ends_at is None or ends_at > time):
+                yield prescription
 
     def with_stop(self, code: str, time: float) -> "MedicalHistory":
         if time == UNDATED:

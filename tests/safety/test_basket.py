@@ -160,3 +160,15 @@ def test_a_dose_change_keeps_an_as_needed_order_whole(service):
     assert (written["asNeededBoolean"], written["route"]) == (True, {"text": "oral"})
     assert written["timing"]["repeat"]["boundsDuration"]["value"] == 5
     assert written["maxDosePerPeriod"]["numerator"] == {"value": 9, "unit": "caps"}
+
+
+def test_a_discharge_prescription_is_added_to_those_already_signed(service):
+    home = category("discharge")
+    chart, signed = on_gabapentin(**home)
+    new = chart.draft(*GABAPENTIN, **home)
+    assert flagged(service, chart, new) == {new["id"]}
+    assert flagged(service, chart, new | {"priorPrescription": link(signed)}) == set()
+    assert flagged(service, chart, signed | {"status": "cancelled"}, new) == set()
+
+    chart, _ = on_gabapentin(status="stopped", **home)
+    assert flagged(service, chart, chart.draft(*GABAPENTIN, **home)) == set()

@@ -53,7 +53,8 @@ def read_medication_request(order: MedicationRequest, record: Record) -> Iterato
     known = record.known(order, order.authored_on)
     if _list_of(order) is not MedicationList.INPATIENT:
         stop = _stop_of(order, known, record)
-        yield _home_medicine(order, order.dosage_instruction, known, stop, record)
+        taken = _home_medicine(order, order.dosage_instruction, known, stop, record)
+        yield _as_prescription(taken, order, record) if _is_for_discharge(order) else taken
         return
     placed = order_event(order, known, record)
     yield placed
@@ -85,6 +86,20 @@ def _home_medicine(
         known.at, Kind.HOME_MEDICATION, drug.code, fact.key, drug.display,
         vague=known.vague, dosing=dosing, details=details,
     )  # fmt: skip
+
+
+def _is_for_discharge(order: MedicationRequest) -> bool:
+    """Other prescriptions may be the old home list, which a new prescription replaces."""
+    return "discharge" in codes_in(order.category) and _list_of(order) is MedicationList.TAKE_HOME
+
+
+def _as_prescription(taken: Event, order: MedicationRequest, record: Record) -> Event:
+    """The home medicine with its doses, of which the last ends when the medicine does."""
+    written = order_event(order, Known(taken.known_at, taken.vague), record)
+    dosing = written.dosing or Dosing()
+    *earlier, last = dosing.steps or (Step(),)
+    last = replace(last, ends_at=taken.dosing.steps[0].ends_at if taken.dosing else None)
+    return replace(written, kind=taken.kind, dosing=replace(dosing, steps=(*earlier, last)))
 
 
 def _stop_of(order: MedicationRequest, placed: Known, record: Record) -> Known | None:
