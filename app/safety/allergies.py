@@ -1,26 +1,40 @@
-"""The drugs that a patient's allergies rule out."""
+"""The drugs that a patient's allergies speak against."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from app.safety.check import SafetyContext, findings_against
-from app.safety.findings import SEVERITIES, CheckResult, Severity
+from app.safety.cross_reactions import UNNAMED, CrossReaction, cross_reactions_of
+from app.safety.findings import CheckResult, Unchecked
+from app.safety.gaps import Gap
 from app.safety.matching import Contraindication, DrugMatcher
-from app.safety.tables import built_in, lines_of
 from app.site import Site
 from app.terminology.drugs import Drug
 from app.timeline.chart import Chart
+from app.timeline.details import AllergyDetails, ReactionClass
 from app.timeline.events import AllergyMatch, Event
 
 _NAMES_A_DRUG = (AllergyMatch.INGREDIENT, AllergyMatch.CLASS)
+_SAYS_NOTHING_OF_DRUGS = (AllergyMatch.DENIED, AllergyMatch.NOT_ASKED)
+_IN_WORDS = {
+    ReactionClass.SEVERE_DELAYED: " (severe delayed reaction)",
+    ReactionClass.ANAPHYLAXIS: " (anaphylaxis)",
+    ReactionClass.ANGIOEDEMA: " (swelling)",
+    ReactionClass.IMMEDIATE: " (immediate reaction)",
+    ReactionClass.TOXICITY: " (serious adverse effect)",
+    ReactionClass.MILD: " (mild reaction)",
+}
 
 
-@dataclass(frozen=True)
-class _CrossReaction:
-    allergens: frozenset[str]
-    drugs: DrugMatcher
-    severity: Severity
-    note: str
+class _Allergy(NamedTuple):
+    """One allergen of one record."""
+
+    allergen: str
+    record: str
+    ruled_out: list[Contraindication]
+    in_doubt: list[DrugMatcher]
+    """What a reaction that could not be read might rule out."""
 
 
 class AllergyCheck:
@@ -29,55 +43,106 @@ class AllergyCheck:
     name, kinds = "allergy", ("allergy",)
 
     def __init__(self, site: Site) -> None:
-        self._lexicon = lexicon = site.lexicon
-        table = site.profile.safety.cross_reactivity or built_in("cross_reactivity.csv")
-        self._cross_reactions = [
-            _CrossReaction(
-                line.drugs("allergy to", lexicon),
-                DrugMatcher(line.drugs("also avoid", lexicon), systemic_only=False),
-                line.choice("severity", SEVERITIES),
-                line["note"],
-            )
-            for line in lines_of(table, ["allergy to", "also avoid", "severity", "note"])
-        ]
-        self._ruled_out_of = lru_cache(4096)(self._work_out)
+        self._lexicon = site.lexicon
+        self._cross_reactions = cross_reactions_of(site)
+        self._consequences = lru_cache(4096)(self._work_out)
 
     def check(self, order: Event, drug: Drug, context: SafetyContext) -> CheckResult:
-        return CheckResult(findings_against(order, drug, context.derived(self.contraindications)))
+        if not (allergies := context.derived(self._allergies)):
+            return CheckResult()
+        met = [(a, c) for a in allergies for c in a.ruled_out if c.drugs.covers(drug)]
+        said = _said_once(met)
+        is_warned = any(each.severity != "info" for each in said)
+        if not is_warned and any(doubt.covers(drug) for a in allergies for doubt in a.in_doubt):
+            unchecked = [Unchecked.because(Gap.UNREAD_REACTION)]
+            return CheckResult(findings_against(order, drug, said), unchecked)
+        return CheckResult(findings_against(order, drug, said))
 
     def contraindications(self, context: SafetyContext) -> list[Contraindication]:
-        return [
-            contraindication
-            for code, allergy in sorted(context.chart.allergies.items())
-            if allergy.category in _NAMES_A_DRUG
-            for contraindication in self._ruled_out_of(code)
-        ]
+        # The drug's own allergy is the better reason, where a relative's is as grave.
+        allergies = context.derived(self._allergies)
+        own = [each for allergy in allergies for each in allergy.ruled_out[:1]]
+        return own + [each for allergy in allergies for each in allergy.ruled_out[1:]]
 
-    def _work_out(self, allergen: str) -> list[Contraindication]:
-        # Any route counts: a heparin flush or an eye drop can still cause a reaction.
+    def _allergies(self, context: SafetyContext) -> list[_Allergy]:
+        found = []
+        for _, event in sorted(context.chart.allergies.items()):
+            details = event.allergy or AllergyDetails()
+            named = [event.code] if event.category in _NAMES_A_DRUG else []
+            for allergen in (*named, *details.taken_for, *details.substances):
+                found.append(
+                    _Allergy(allergen, event.source, *self._consequences(allergen, details))
+                )
+        return found
+
+    def _work_out(
+        self, allergen: str, details: AllergyDetails
+    ) -> tuple[list[Contraindication], list[DrugMatcher]]:
         meanings = self._lexicon.meanings_of(allergen)
-        reason = f"Allergy to {allergen}"
+        families = meanings.union([UNNAMED + allergen], *map(self._lexicon.classes_of, meanings))
+        # "Amoxicillin, tolerates other antibiotics" cannot be meant of the other penicillins.
+        named = frozenset(details.tolerates) - families
+        tolerated = self._lexicon.members_of(named)
+        rows = [row for row in self._cross_reactions if not row.allergens.isdisjoint(families)]
+        reason = _reason(allergen, details)
+        is_intolerance = details.reactions == (ReactionClass.INTOLERANCE,)
+        itself = self._matcher(meanings, tolerated)
         ruled_out = [
-            Contraindication(
-                DrugMatcher(meanings, systemic_only=False), "allergy", reason, "critical"
-            )
+            Contraindication(itself, "allergy", reason, "info" if is_intolerance else "critical")
         ]
-        families = meanings.union(*map(self._lexicon.classes_of, meanings))
-        for cross in self._cross_reactions:
-            if not cross.allergens.isdisjoint(families):
-                why = f"{reason}: {cross.note or 'it may cross-react'}"
-                ruled_out.append(Contraindication(cross.drugs, "allergy", why, cross.severity))
-        return ruled_out
+        in_doubt = []
+        for row in rows:
+            # Nor does "tolerates cephalosporins" clear those with this very drug's side chain.
+            is_own_row = allergen in row.allergens and self._is_one_drug(allergen)
+            spared = frozenset(filter(self._is_one_drug, named)) if is_own_row else tolerated
+            drugs = self._matcher(row.drugs, spared | self._lexicon.members_of(row.excepted))
+            if not row.reactions.isdisjoint(details.reactions):
+                ruled_out.append(_cross_reaction(row, drugs, reason))
+            elif ReactionClass.UNREAD in details.reactions and row.severity != "info":
+                in_doubt.append(drugs)
+        return ruled_out, in_doubt
+
+    def _is_one_drug(self, name: str) -> bool:
+        return self._lexicon.members_of(frozenset([name])) == {name}
+
+    def _matcher(self, names: frozenset[str], spared: frozenset[str]) -> DrugMatcher:
+        # Only members are spared: tolerated acetaminophen must not clear the opioid beside it.
+        excepted = spared & self._lexicon.members_of(names) if spared else spared
+        # Any route counts: a heparin flush or an eye drop can still cause a reaction.
+        return DrugMatcher(names, excepted, systemic_only=False)
 
 
-def unmapped_allergies(chart: Chart) -> list[str]:
-    allergies = chart.allergies.values()
-    return sorted({a.display for a in allergies if a.category == AllergyMatch.UNMAPPED})
+def _cross_reaction(row: CrossReaction, drugs: DrugMatcher, reason: str) -> Contraindication:
+    return Contraindication(drugs, "allergy", f"{reason}: {row.note}", row.severity, row.source)
+
+
+def _reason(allergen: str, details: AllergyDetails) -> str:
+    gravest = details.reactions[0]
+    what = "Intolerance of" if gravest is ReactionClass.INTOLERANCE else "Allergy to"
+    guessed = "a name taken for " if allergen in details.taken_for else ""
+    return f"{what} {guessed}{allergen}{_IN_WORDS.get(gravest, '')}"
+
+
+def _said_once(met: list[tuple[_Allergy, Contraindication]]) -> list[Contraindication]:
+    """The gravest for each allergen, and for each record, such as Bactrim's of two ingredients."""
+    seen: set[str] = set()
+    said = []
+    for allergy, each in sorted(met, key=lambda m: (-m[1].rank, m[1] is not m[0].ruled_out[0])):
+        if seen.isdisjoint((allergy.allergen, allergy.record)):
+            said.append(each)
+        seen |= {allergy.allergen, allergy.record}
+    return said
 
 
 def allergy_caveats(chart: Chart) -> list[str]:
-    if not chart.allergies:
-        return ["No allergy information is on record, so allergies were not checked."]
-    if unmapped := unmapped_allergies(chart):
-        return [f"Allergies not recognised, and so not checked: {'; '.join(unmapped)}."]
-    return []
+    """What the record leaves unsaid about drug allergies."""
+    return list(_caveats(list(chart.allergies.values())))
+
+
+def _caveats(allergies: list[Event]) -> Iterator[str]:
+    if all(allergy.category in _SAYS_NOTHING_OF_DRUGS for allergy in allergies):
+        yield "No allergy information is on record, so allergies were not checked."
+    elif any(allergy.category == AllergyMatch.NOT_ASKED for allergy in allergies):
+        yield "The record says that allergies could not be assessed, so some may be missing."
+    if unmapped := sorted({a.display for a in allergies if a.category == AllergyMatch.UNMAPPED}):
+        yield f"Allergies not recognised, and so not checked: {'; '.join(unmapped)}."

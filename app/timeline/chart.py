@@ -32,6 +32,7 @@ class Chart(msgspec.Struct, omit_defaults=True):
     doubtfully_stopped: list[Event] = []
     """Orders whose stop cannot be relied on. Safety checks count them as active; models do not."""
     allergies: dict[str, Event] = {}
+    """One for each allergen and what is said of it, so that a milder record hides no graver one."""
     findings: dict[str, list[Event]] = {}
     """The latest events of each concept, oldest first by clinical time.
 
@@ -149,7 +150,8 @@ class Chart(msgspec.Struct, omit_defaults=True):
             stay.service = event.code
 
     def _note_allergy(self, event: Event) -> None:
-        self.allergies[event.code] = event
+        said = msgspec.json.encode(event.allergy).decode()
+        self.allergies[f"{event.code}|{event.category}|{said}"] = event
 
     def _note_home_medicine(self, event: Event) -> None:
         self.history = self.history.with_home_medicine(event)

@@ -32,3 +32,29 @@ class OrderDetails(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     listed: MedicationList = MedicationList.INPATIENT
     based_on: str = ""
     """The order that this one carries out, as a pharmacy's copy does."""
+
+
+class ReactionClass(StrEnum):
+    """What an allergen did to the patient. `reactions.csv` gives the words and codes of each."""
+
+    SEVERE_DELAYED = "severe delayed"
+    ANAPHYLAXIS = "anaphylaxis"
+    ANGIOEDEMA = "angioedema"
+    IMMEDIATE = "immediate"
+    TOXICITY = "toxicity"
+    UNREAD = "unread"
+    """The record has words or a code that were not understood."""
+    UNKNOWN = "unknown"
+    MILD = "mild"
+    INTOLERANCE = "intolerance"
+
+
+class AllergyDetails(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    reactions: tuple[ReactionClass, ...] = (ReactionClass.UNKNOWN,)
+    """The gravest first."""
+    tolerates: tuple[str, ...] = ()
+    """Ingredients and classes that the same record says the patient can take."""
+    taken_for: tuple[str, ...] = ()
+    """The ingredients and classes that a misspelt allergen is checked as."""
+    substances: tuple[str, ...] = ()
+    """Foods and other allergens that some drugs are made with, such as "egg"."""

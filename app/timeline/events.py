@@ -5,7 +5,7 @@ from enum import IntFlag, StrEnum
 
 import msgspec
 
-from app.timeline.details import OrderDetails
+from app.timeline.details import AllergyDetails, OrderDetails
 from app.timeline.dosing import Dosing
 
 
@@ -53,6 +53,8 @@ class AllergyMatch(StrEnum):
     CLASS = "class"
     NON_DRUG = "non_drug"
     NONE_KNOWN = "none_known"
+    DENIED = "denied"  # One allergy is ruled out, which says nothing of the others.
+    NOT_ASKED = "not_asked"
     UNMAPPED = "unmapped"
 
 
@@ -98,6 +100,7 @@ class Event(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc
     dosing: Dosing | None = None
     details: OrderDetails | None = None
     """Of a medication order or a home medicine."""
+    allergy: AllergyDetails | None = None
     doubt: Doubt = Doubt.NONE
     conditions: tuple[str, ...] = ()
     """Names from the conditions table. Only safety rules read them."""

@@ -6,12 +6,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from app.fhir.readers import clinical, encounter, medications, notes, observation, orders, patient
+from app.fhir.readers.allergies import read_allergy
 from app.fhir.record import Record
 from app.fhir.resources import Resource
 from app.timeline.events import AllergyMatch, Doubt, Event, in_known_order
 
 _READERS: dict[str, Callable[[Any, Record], Iterator[Event]]] = {
-    "AllergyIntolerance": clinical.read_allergy,
+    "AllergyIntolerance": read_allergy,
     "Condition": clinical.read_condition,
     "DiagnosticReport": observation.read_report,
     "DocumentReference": notes.read_note,

@@ -1,15 +1,14 @@
-"""Condition, Procedure and AllergyIntolerance to events."""
+"""Condition and Procedure to events."""
 
 from collections.abc import Iterator
 
 from app.fhir.record import Record
-from app.fhir.resources.clinical import AllergyIntolerance, Condition, Procedure
+from app.fhir.resources.clinical import Condition, Procedure
 from app.fhir.times import FhirTime
-from app.timeline.clock import ALWAYS, UNDATED
-from app.timeline.events import AllergyMatch, Event, Kind
+from app.timeline.clock import UNDATED
+from app.timeline.events import Event, Kind
 
 _BILLED = ("icd9pcs:", "icd10pcs:")
-_NOT_DRUGS = {"food", "environment"}
 
 
 def read_condition(condition: Condition, record: Record) -> Iterator[Event]:
@@ -49,31 +48,4 @@ def read_procedure(procedure: Procedure, record: Record) -> Iterator[Event]:
         yield Event(
             end.at, Kind.PROCEDURE_END, coded.code, procedure.key, coded.display,
             record.earliest(ended), concept=coded.concept, vague=end.vague, scheduled=under_way,
-        )  # fmt: skip
-
-
-def read_allergy(allergy: AllergyIntolerance, record: Record) -> Iterator[Event]:
-    if allergy.resolved:
-        return
-    # No model reads allergies, so counting an undated one at every time leaks nothing.
-    known = record.known(allergy, allergy.recorded_date)
-    known_at = ALWAYS if known.at == UNDATED else known.at
-    concepts = [c for c in (allergy.code, *(r.substance for r in allergy.reaction)) if c]
-    codings = tuple(coding for concept in concepts for coding in concept.coding)
-    names = tuple(name for concept in concepts for name in concept.names)
-    display = next(iter([*names, *(coding.code for coding in codings)]), "unnamed substance")
-    found = record.site.lexicon.allergens(codings, names)
-    matches = [(name, AllergyMatch.INGREDIENT) for name in found.ingredients]
-    matches += [(name, AllergyMatch.CLASS) for name in found.classes]
-    categories = {allergy.category} if isinstance(allergy.category, str) else set(allergy.category)
-    if not matches:
-        non_drug = found.non_drug or (bool(categories) and categories <= _NOT_DRUGS)
-        match = AllergyMatch.NON_DRUG if non_drug else AllergyMatch.UNMAPPED
-        matches = [(display.lower(), AllergyMatch.NONE_KNOWN if found.none_known else match)]
-    elif found.incomplete:
-        matches.append((display.lower(), AllergyMatch.UNMAPPED))
-    for code, match in matches:
-        yield Event(
-            known_at, Kind.ALLERGY, code, allergy.key, display,
-            category=match.value, vague=known.vague,
         )  # fmt: skip

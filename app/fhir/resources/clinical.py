@@ -1,12 +1,16 @@
 """Diagnoses, allergies, procedures, and orders other than for drugs."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from app.fhir.elements import Concept, Concepts, Element, Period, Reference
+from app.fhir.reactions import Reaction, texts_in, word_among
 from app.fhir.resources.base import Fact
 from app.fhir.times import FhirTime
+from app.site import Site
+from app.terminology.drugs.reactions import grave_reactions_in_note
+from app.timeline.details import ReactionClass
 
 RequestStatus = Literal[
     "", "draft", "active", "on-hold", "revoked", "completed", "entered-in-error", "unknown",
@@ -47,19 +51,47 @@ class Condition(Assertion):
         return super().resolved if self.clinical_status else self.abatement_date_time is not None
 
 
-class Reaction(Element):
-    substance: Concept | None = None
-
-
 class AllergyIntolerance(Assertion):
     subject: Reference | None = msgspec.field(default=None, name="patient")
     category: list[str] | str = ""
     reaction: list[Reaction] = []
+    # Any JSON is taken, so that a detail in the wrong shape does not lose the allergy.
+    type: Any = None
+    criticality: Any = None
+    note: Any = None
 
     @property
     def retracted(self) -> bool:
-        is_refuted = "refuted" in _status_words(self.verification_status)
-        return self.can_clear if is_refuted else super().retracted
+        said = _status_words(self.verification_status)
+        if said & {"confirmed", "unconfirmed"}:
+            return False
+        return self.can_clear if "refuted" in said else super().retracted
+
+    @property
+    def resolved(self) -> bool:
+        return super().resolved and "active" not in _status_words(self.clinical_status)
+
+    @property
+    def risk(self) -> str | None:
+        return word_among(self.criticality, ("high", "unable-to-assess", "low"))
+
+    @property
+    def reaction_classes(self) -> set[ReactionClass]:
+        stated = {each for reaction in self.reaction for each in reaction.classes}
+        notes = texts_in(self.note, ("text",))
+        if noted := {each for note in notes for each in grave_reactions_in_note(note)}:
+            # A note may be about something else, so it cannot stand for the reaction.
+            stated = noted | (stated or {ReactionClass.UNKNOWN})
+        return stated | {ReactionClass.UNREAD} if self.criticality and not self.risk else stated
+
+    def drop_free_text(self, site: Site) -> None:
+        super().drop_free_text(site)
+        classes = self.reaction_classes
+        self.reaction = [reaction.without_words() for reaction in self.reaction]
+        self.type = word_among(self.type, ("allergy", "intolerance"))
+        self.criticality, self.note = self.risk, None
+        if others := classes - self.reaction_classes:
+            self.reaction.append(Reaction.of(others))
 
     def missing_field(self) -> str | None:
         return "patient" if self.subject is None else None

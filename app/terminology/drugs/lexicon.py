@@ -36,6 +36,7 @@ class Lexicon:
         self.rxnorm_digest = self._rxnorm.digest if self._rxnorm else ""
         self._identify_cached = lru_cache(_CACHE_SIZE)(self._identify)
         self._details_cached = lru_cache(_CACHE_SIZE)(self._details)
+        self._allergens_cached = lru_cache(_CACHE_SIZE)(self._allergens)
         self._drug = lru_cache(_CACHE_SIZE)(self._build)
 
     def identify(
@@ -78,11 +79,8 @@ class Lexicon:
         return self._drug(frozenset(names.split("+")), route or "unknown")
 
     def allergens(self, codings: tuple[Coding, ...], names: tuple[str, ...]) -> Allergens:
-        texts = (*names, *(coding.display for coding in codings))
-        readings = [self._formulary.find(codings, texts), *map(self._coded, codings)]
-        coded = (name for reading in readings if reading for name in reading.known)
-        snomed = (c.code.strip() for c in codings if canonical_system(c.system) == SNOMED)
-        return self._allergen_reader.read(coded, snomed, texts)
+        is_short = _size(codings, names) <= _LONGEST_CACHED_TEXT
+        return (self._allergens_cached if is_short else self._allergens)(codings, names)
 
     def classes_of(self, ingredient: str) -> frozenset[str]:
         return self._vocabulary.classes_of(ingredient)
@@ -90,6 +88,11 @@ class Lexicon:
     def meanings_of(self, name: str) -> frozenset[str]:
         """`name`, and the ingredients or classes it may stand for if it is as loose as "iron"."""
         return self._vocabulary.umbrellas.get(name, frozenset()) | {name}
+
+    def members_of(self, names: frozenset[str]) -> frozenset[str]:
+        """The ingredients that are among `names`, or in a class that is."""
+        entries = self._vocabulary.ingredients.values() if names else ()
+        return frozenset(i.name for i in entries if i.name in names or i.classes & names)
 
     def knows(self, name: str) -> bool:
         """Whether `name` is an ingredient or a class, exactly as a `Drug` spells it."""
@@ -107,6 +110,13 @@ class Lexicon:
     def _speller(self) -> Speller:
         terms = self._vocabulary.terms.items()
         return Speller(word for text, term in terms if term.ingredients for word in text.split())
+
+    def _allergens(self, codings: tuple[Coding, ...], names: tuple[str, ...]) -> Allergens:
+        texts = _texts(codings, names)
+        readings = [self._formulary.find(codings, texts), *map(self._coded, codings)]
+        coded = (name for reading in readings if reading for name in reading.known)
+        snomed = (c.code.strip() for c in codings if canonical_system(c.system) == SNOMED)
+        return self._allergen_reader.read(coded, snomed, texts)
 
     def _identify(
         self, codings: tuple[Coding, ...], names: tuple[str, ...], hints: tuple[str, ...]

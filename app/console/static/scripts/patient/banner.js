@@ -51,7 +51,9 @@ function where({ stay, at }) {
 }
 
 function allergies(events) {
-  const listed = events.filter(({ kind }) => kind === "allergy");
+  const listed = events.filter(
+    ({ kind, category }) => kind === "allergy" && !["denied", "not_asked"].includes(category),
+  );
   const named = listed.filter(({ category }) => category !== "none_known");
   if (!named.length) return listed.length ? tag("None known") : tag("Not on record", "warning");
   return [...new Set(named.map(({ display }) => display))].map((name) => tag(name, "critical"));
