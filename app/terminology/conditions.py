@@ -9,11 +9,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 
 from app.csv_tables import CsvRow, read_table, read_text
 from app.terminology.codes import STANDARD_PREFIXES, Coded, standard_code
-from app.terminology.drugs.phrases import Phrases, plain, words_of
+from app.terminology.drugs.phrases import plain
 from app.terminology.icd import is_icd_diagnosis
 
 _CODE_COLUMNS = {"icd-10": "icd10:", "icd-9": "icd9:", "snomed": "snomed:", "other codes": ""}
@@ -27,7 +28,7 @@ CONDITION_COLUMNS = (
 )
 _RECORDS = ("diagnosis", "procedure", "order", "diet")
 _ANY_OTHER = "any other"
-_LONGEST_NAME = 300
+_LONGEST_NAME, _LONGEST_PHRASE = 300, 8
 _CLAUSE = re.compile(r"[,;]|\b(?:but|due to|secondary to|complicated by)\b")
 _DENIED_AFTER = re.compile(
     r"\b(no|not|non$|without|denies|negative for|rule out|r o|family|fhx|risk (of|for)|screening"
@@ -35,7 +36,7 @@ _DENIED_AFTER = re.compile(
 )
 _DENIED_BEFORE = re.compile(
     r"\b(ruled out|excluded|negative|prophylaxis|ppx|prevention|precautions?|risk|screening"
-    r"|test|vaccine|vaccination|evaluation|candidate)\b"
+    r"|test|vaccine|vaccination|evaluation|candidate)\b|^(by|head)\b"
 )
 _PAST = re.compile(r"\b(history|hx|h o|prior|previous|past|old|remote|resolved|healed|s p)\b")
 _BRITISH = (("haem", "hem"), ("aemi", "emi"), ("oea", "ea"), ("oed", "ed"), ("oes", "es"))
@@ -70,7 +71,7 @@ class Conditions:
                 for phrase in _listed(row, "wording"):
                     wording[record].setdefault(_spelt(phrase), []).append(name)
         self._other_diets = wording["diet"].get(_ANY_OTHER, [])
-        self._phrases = {record: _phrases(found) for record, found in wording.items()}
+        self._wording = wording
         self._read_cached = lru_cache(20_000)(self._read)
 
     def of(self, coded: Coded, record: str, *, resolved: bool = False) -> tuple[str, ...]:
@@ -87,12 +88,14 @@ class Conditions:
         # An ICD title names much that the code excludes, as in "ulcer without hemorrhage".
         if not is_icd_diagnosis(code):
             for clause in _CLAUSE.split(name.lower()):
-                found.update(self._named_in(words_of(_spelt(clause)), record))
+                found.update(self._named_in(_spelt(clause).split(), record))
         return tuple(sorted(found or (self._other_diets if record == "diet" else ())))
 
     def _named_in(self, words: Sequence[str], record: str) -> Iterator[str]:
-        for start, end, names in self._phrases[record].scan(words):
-            if names is None:
+        """Every phrase counts, so "asthma exacerbation" is asthma as well."""
+        spans = product(range(len(words)), range(1, _LONGEST_PHRASE + 1))
+        for start, end in ((at, at + length) for at, length in spans if at + length <= len(words)):
+            if (names := self._wording[record].get(" ".join(words[start:end]))) is None:
                 continue
             before, after = " ".join(words[:start]), " ".join(words[end:])
             if _DENIED_AFTER.search(before) or _DENIED_BEFORE.search(after):
@@ -105,14 +108,6 @@ def _spelt(text: str) -> str:
     for british, american in _BRITISH:
         text = text.replace(british, american)
     return plain(text)
-
-
-def _phrases(wording: dict[str, list[str]]) -> Phrases[list[str]]:
-    """The longest phrase in a name is read, so "NPO except medicines" overrules "NPO"."""
-    phrases: Phrases[list[str]] = Phrases()
-    for phrase, names in wording.items():
-        phrases.add(phrase, names)
-    return phrases
 
 
 def _listed(row: CsvRow, column: str) -> list[str]:

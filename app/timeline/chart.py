@@ -137,8 +137,7 @@ class Chart(msgspec.Struct, omit_defaults=True):
         self.deceased |= event.code == "exp"
         # Orders end with the admission. An emergency visit's may carry on into one.
         if stay.ended_at is not None and stay.admitted_at is not None:
-            for code in self.orders:
-                self.history = self.history.with_stop(code, event.known_at)
+            self.history = self.history.with_discharge(self.orders, event.known_at)
             self.orders, self.doubtfully_stopped = {}, []
 
     def _transfer(self, event: Event) -> None:

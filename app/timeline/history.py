@@ -1,11 +1,11 @@
 """A patient's conditions, home medicines and lately stopped drugs, as safety rules read them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
 
-from app.timeline.clock import DAY, UNDATED, YEAR
+from app.timeline.clock import ALWAYS, DAY, UNDATED, YEAR
 from app.timeline.details import MedicationList
 from app.timeline.events import Event
 
@@ -34,6 +34,8 @@ class MedicalHistory(msgspec.Struct, frozen=True, omit_defaults=True):
     """When the last order of each drug code ended."""
     prescriptions: tuple[Event, ...] = ()
     """The latest discharge prescriptions, which one that is being signed is checked beside."""
+    discharged_at: float = ALWAYS
+    """The end of the last admission, with which its acute conditions ended."""
 
     def with_conditions(self, event: Event) -> "MedicalHistory":
         conditions, new = dict(self.conditions), Noted(event.clinical_time, event.known_at)
@@ -58,6 +60,13 @@ class MedicalHistory(msgspec.Struct, frozen=True, omit_defaults=True):
             ends_at = prescription.dosing.steps[-1].ends_at if prescription.dosing else None
             if prescription.known_at >= since and (ends_at is None or ends_at > time):
                 yield prescription
+
+    def with_discharge(self, codes: Iterable[str], time: float) -> "MedicalHistory":
+        """`codes` are those of the orders that end with it."""
+        history = self if time == UNDATED else msgspec.structs.replace(self, discharged_at=time)
+        for code in codes:
+            history = history.with_stop(code, time)
+        return history
 
     def with_stop(self, code: str, time: float) -> "MedicalHistory":
         if time == UNDATED:

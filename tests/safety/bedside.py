@@ -59,10 +59,10 @@ def dialyse(chart, hour, code="302497006", until=None):
 
 
 class Bedside:
-    def __init__(self, chart, *drafts, hour=48, safety=None):
+    def __init__(self, chart, *drafts, hour=48, safety=None, site=SITE):
         self.safety = safety or default_safety()
         self.time = chart.admitted_at.timestamp() + hour * HOUR
-        record = Record(decoded(chart.resources), SITE)
+        record = Record(decoded(chart.resources), site)
         events = read_events(record)
         pending = events[count_known_before(events, self.time) :]
         self.chart = Cursor(events).advance_to(self.time).with_facts_on_hand(pending)

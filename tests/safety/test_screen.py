@@ -63,7 +63,7 @@ def test_a_second_anticoagulant_is_withheld_unless_it_replaces_the_first():
     assert Bedside(chart, switch).withholds("apixaban|oral") is None
 
 
-def test_one_screen_withholds_by_allergy_guard_and_kidney_together():
+def test_one_screen_withholds_by_allergy_rule_and_kidney_together():
     chart = adult()
     chart.allergy("penicillin")
     chart.potassium(6)

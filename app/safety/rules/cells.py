@@ -13,8 +13,8 @@ from app.safety.rules.selections import (
     SYSTEMIC,
     AmountLimit,
     DaysOnLimit,
-    NamedDrugs,
     HasTrait,
+    NamedDrugs,
     OrderCriterion,
     Selection,
 )

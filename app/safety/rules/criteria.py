@@ -54,7 +54,8 @@ class NoResult(PatientCriterion):
     concept: str
 
     def evidence(self, patient: Situation, within: float) -> str | None:
-        return None if patient.results(self.concept, within).usable else ""
+        is_known = self.concept in patient.chart.findings
+        return None if is_known and patient.results(self.concept, within).usable else ""
 
 
 @dataclass(frozen=True)
@@ -134,4 +135,6 @@ class Taking(PatientCriterion):
     drugs: Selection
 
     def evidence(self, patient: Situation, within: float) -> str | None:
+        if self.drugs.drugs.reach.isdisjoint(patient.names_taken):
+            return None
         return "" if any(map(self.drugs.covers, patient.medicines)) else None

@@ -30,9 +30,9 @@ class Medicine(NamedTuple):
     traits: frozenset[str] = frozenset()
     """Each a `Trait`, a release form, or "for" and a condition."""
     steps: tuple[Step, ...] = ()
+    """Without their times, so that the same order for another patient is the same medicine."""
     days_on: int = 0
     """Whole days since the oldest active order of this drug was signed."""
-    signed_at: float | None = None
     days_off: float = 0.0
     """Above zero for a drug that was stopped, which counts only for its washout."""
 
@@ -79,10 +79,9 @@ def traits_of(order: Event) -> Iterator[str]:
         yield Trait.INFUSION
 
 
-def planned_span(order: Event, now: float) -> tuple[float, float]:
+def planned_span(order: Event, signed: float) -> tuple[float, float]:
     """When an order's first dose is due and when its last wears off, as far as it says."""
-    signed, steps = min(order.known_at, now), steps_of(order)
-    if not steps:
+    if not (steps := steps_of(order)):
         return signed, math.inf
     starts = [signed if step.starts_at is None else step.starts_at for step in steps]
     return min(starts), max(map(_end_of, steps, starts))

@@ -52,15 +52,19 @@ class SafetyRule:
     def reason_for(self, patient: Situation) -> str | None:
         """The reason with the values behind it; None when the patient does not meet the rule."""
         within, values = self.within, []
-        if self.findings:
-            found = (finding.evidence(patient, within) for finding in self.findings)
-            values.append(next((value for value in found if value is not None), None))
-        if None in values:
+        for finding in self.findings:
+            if (value := finding.evidence(patient, within)) is not None:
+                values.append(value)
+                break
+        if self.findings and not values:
             return None
-        values += (criterion.evidence(patient, within) for criterion in self.only_if)
-        if None in values or self._is_excused(patient):
+        for criterion in self.only_if:
+            if (value := criterion.evidence(patient, within)) is None:
+                return None
+            values.append(value)
+        if self.unless and self._is_excused(patient):
             return None
-        shown = ", ".join(dict.fromkeys(filter(None, values)))
+        shown = ", ".join(dict.fromkeys(filter(None, values))) if any(values) else ""
         return f"{self.reason} ({shown})" if shown else self.reason
 
     def doubts(self, patient: Situation) -> list[Unchecked]:

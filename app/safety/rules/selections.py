@@ -110,18 +110,18 @@ class Pairing(StrEnum):
     UNSPLIT = "same drug unless split"
     """Nor may they be a split regimen."""
 
-    def holds(self, medicine: Medicine, other: Medicine) -> bool:
+    def holds(self, medicine: Medicine, other: Medicine, signed_together: bool = False) -> bool:
         if self is Pairing.DIFFERENT:
             return medicine.drug.ingredients != other.drug.ingredients
         if set(medicine.drug.ingredients).isdisjoint(other.drug.ingredients):
             return False
         if self is Pairing.SAME:
             return True
-        is_together = medicine.signed_at is not None and medicine.signed_at == other.signed_at
-        return not (is_together or (self is Pairing.UNSPLIT and medicine.is_split_with(other)))
+        return not (signed_together or (self is Pairing.UNSPLIT and medicine.is_split_with(other)))
 
 
-class Suggestions(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Suggestions:
     """A selection as the screen reads it: the drugs that it covers with no dose or route given."""
 
     selection: Selection

@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from app.safety.check import SafetyContext
+from app.safety.matching import names_of
 from app.safety.results import LatestResults, latest_results
 from app.safety.rules.medicines import Medicine, Trait, planned_span, steps_of, traits_of
 from app.site import Site
@@ -15,8 +18,6 @@ from app.timeline.clock import ALWAYS, DAY, HOUR
 from app.timeline.events import Event
 from app.timeline.history import Noted
 
-# A diagnosis from the clinic or the ambulance belongs to the stay that it leads to.
-_BEFORE_ARRIVAL = DAY
 _ROUTINE_TESTS = ("creatinine", "egfr", "potassium", "sodium", "hemoglobin", "platelets", "inr")
 _AT_HOME = frozenset({Trait.HOME})
 
@@ -29,6 +30,7 @@ class TakenMedicine(NamedTuple):
     ends_at: float
     source: str = ""
     """Empty unless it is an order in force."""
+    signed_at: float | None = None
 
     def during(self, start: float, end: float) -> Medicine | None:
         """As it bears on an order for that time; None if it begins only after that."""
@@ -74,70 +76,49 @@ class Situation:
         entry, when = self._site.conditions.entries.get(name), noted[name]
         if entry is None or self.time - when.began_at > entry.counts_for_days * DAY:
             return False
-        if entry.ends_at_discharge and when.known_at <= self._last_discharge:
+        # With no stay open, the one that follows a transfer may just not have been sent yet.
+        is_from_before = self.chart.stay and when.known_at <= self.chart.history.discharged_at
+        if entry.ends_at_discharge and is_from_before:
             return False
         return not any(
             noted[end].began_at >= when.began_at for end in entry.ended_by if end in noted
         )
 
-    @cached_property
-    def _last_discharge(self) -> float:
-        stay = self.chart.last_stay
-        if stay is None or stay.ended_at is not None:
-            # After a visit, the next one may simply not have been sent yet.
-            return ALWAYS
-        return stay.started_at - _BEFORE_ARRIVAL
-
-    def medicine(self, order: Event) -> Medicine:
-        drug = self._site.lexicon.describe(order.code)
-        traits = set(traits_of(order))
-        since = self._taken_since.get(drug.ingredients)
-        if since is not None:
-            traits.add(Trait.CONTINUED)
-        for reason in order.dosing.reasons if order.dosing else ():
-            name = reason.removeprefix("text:")
-            coded = Coded(reason, name, name, False)
-            traits.update(f"for {each}" for each in self._site.conditions.of(coded, "diagnosis"))
-        days_on = 0 if since is None else int((self.time - since) // DAY)
-        return Medicine(
-            drug, order.route, frozenset(traits), steps_of(order), days_on, order.known_at
-        )
+    def ordered(self, order: Event) -> TakenMedicine:
+        since = self._taken_since.get(order.code.partition("|")[0])
+        days_on = None if since is None else int((self.time - since) // DAY)
+        return _ordered(order, min(order.known_at, self.time), days_on, self._site)
 
     def renewed_by(self, order: Event) -> list[Medicine]:
         """The signed orders of a draft's drug, whether or not it replaces them."""
-        return (
-            list(map(self.medicine, self.chart.orders.get(order.code, ())))
-            if self.is_draft(order)
-            else []
-        )
+        signed = self.chart.orders.get(order.code, []) if self.is_draft(order) else []
+        return [self.ordered(each).medicine for each in signed]
 
     def is_draft(self, order: Event) -> bool:
         return any(draft.source == order.source for draft in self.context.drafts)
 
     @cached_property
-    def _taken_since(self) -> dict[tuple[str, ...], float]:
+    def _taken_since(self) -> dict[str, float]:
         """By ingredients. A home medicine is taken, but its days in hospital start now."""
-        describe, now = self._site.lexicon.describe, self.time
-        at_home = self.chart.history.home_medicines
-        since = {describe(code).ingredients: now for code, end in at_home.items() if end > now}
+        now, at_home = self.time, self.chart.history.home_medicines
+        since = {code.partition("|")[0]: now for code, end in at_home.items() if end > now}
         for code, orders in self.chart.orders.items():
-            if (drug := describe(code)).is_systemic:
-                earlier = since.get(drug.ingredients, now)
-                since[drug.ingredients] = min(orders[0].known_at, earlier)
+            if _drug(code, self._site).is_systemic:
+                name = code.partition("|")[0]
+                since[name] = min(orders[0].known_at, since.get(name, now))
         return since
 
     @cached_property
     def taken(self) -> list[TakenMedicine]:
         """Orders in force, then home medicines, then what was stopped but may linger."""
-        now, describe = self.time, self._site.lexicon.describe
-        orders = self.context.orders
-        taken = [TakenMedicine(self.medicine(o), *planned_span(o, now), o.source) for o in orders]
+        now, site = self.time, self._site
+        taken = list(map(self.ordered, self.context.orders))
         for code, end in sorted(self.chart.history.home_medicines.items()):
             if end > now:
-                home = Medicine(describe(code), traits=_AT_HOME)
+                home = Medicine(_drug(code, site), traits=_AT_HOME)
                 taken.append(TakenMedicine(home, ALWAYS, math.inf))
         for code, end in sorted(self._stopped()):
-            taken.append(TakenMedicine(Medicine(describe(code)), ALWAYS, min(end, now)))
+            taken.append(TakenMedicine(Medicine(_drug(code, site)), ALWAYS, min(end, now)))
         return taken
 
     def _stopped(self) -> Iterator[tuple[str, float]]:
@@ -159,8 +140,34 @@ class Situation:
         return list(filter(None, (each.during(self.time, math.inf) for each in self.taken)))
 
     @cached_property
+    def names_taken(self) -> set[str]:
+        return set[str]().union(*(names_of(medicine.drug) for medicine in self.medicines))
+
+    @cached_property
     def unrecognised(self) -> list[TakenMedicine]:
         return [each for each in self.taken if _is_unknown(each.medicine.drug)]
+
+
+@lru_cache(16_384)
+def _ordered(order: Event, signed_at: float, days_on: int | None, site: Site) -> TakenMedicine:
+    """`days_on` is None for a drug that the patient is not yet taking."""
+    traits = set(traits_of(order))
+    if days_on is not None:
+        traits.add(Trait.CONTINUED)
+    for reason in order.dosing.reasons if order.dosing else ():
+        name = reason.removeprefix("text:")
+        named = site.conditions.of(Coded(reason, name, name, False), "diagnosis")
+        traits.update(f"for {condition}" for condition in named)
+    steps = tuple(replace(step, starts_at=None, ends_at=None) for step in steps_of(order))
+    medicine = Medicine(
+        _drug(order.code, site), order.route, frozenset(traits), steps, days_on or 0
+    )
+    return TakenMedicine(medicine, *planned_span(order, signed_at), order.source, order.known_at)
+
+
+@lru_cache(16_384)
+def _drug(code: str, site: Site) -> Drug:
+    return site.lexicon.describe(code)
 
 
 def _is_unknown(drug: Drug) -> bool:
@@ -169,5 +176,5 @@ def _is_unknown(drug: Drug) -> bool:
 
 @lru_cache(16_384)
 def _is_among(code: str, names: frozenset[str], site: Site) -> bool:
-    drug = site.lexicon.describe(code)
+    drug = _drug(code, site)
     return not names.isdisjoint((*drug.ingredients, *drug.classes))
