@@ -164,15 +164,12 @@ def _severity(
 ) -> Severity:
     if rule.kind == "monitoring" and not patient.has_laboratory_results:
         return "info"  # It is the laboratory's feed that is missing, not this one test.
-    if rule.kind == "interaction" and rule.severity == "warning" and not rule.asks_of_patient:
-        # The pair interrupted when it was first ordered, and need not at each change of dose.
-        if (
-            rule.other
-            and not signed_together
-            and any(map(rule.drugs.covers, patient.renewed_by(order)))
-        ):
-            return "info"
-    return rule.severity
+    # A pair interrupted when it was first ordered, and need not again at each change of dose.
+    may_be_known = (
+        rule.kind == "interaction" and rule.other and not (signed_together or rule.findings)
+    )
+    is_known = may_be_known and any(map(rule.drugs.covers, patient.renewed_by(order)))
+    return "info" if is_known and rule.severity == "warning" else rule.severity
 
 
 def _hazard(rule: SafetyRule, other: Medicine | None) -> tuple[object, ...]:
