@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa  # type: ignore[import-untyped]
 import pyarrow.parquet as pq  # type: ignore[import-untyped]
 
-from app.timeline.details import OrderDetails
+from app.timeline.details import AllergyDetails, OrderDetails
 from app.timeline.dosing import Dosing
 from app.timeline.events import Doubt, Event, Kind
 
@@ -25,6 +25,7 @@ _MEDS_TYPES = {
 _DECODE = {
     "dosing": msgspec.json.Decoder(Dosing).decode,
     "details": msgspec.json.Decoder(OrderDetails).decode,
+    "allergy": msgspec.json.Decoder(AllergyDetails).decode,
 }
 
 
