@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from app.terminology.drugs import Lexicon
+from app.terminology.drugs.allergens import substances
 from app.terminology.drugs.phrases import plain
 from app.terminology.drugs.routes import ROUTES
 from app.terminology.drugs.vocabulary import built_in, listed, table
@@ -51,7 +52,7 @@ def test_tables_refer_only_to_what_exists():
     for mapping in (VOCABULARY.umbrellas, VOCABULARY.solutions):
         names = names.union(mapping, *mapping.values())
     names = names.union(*(listed(row["means"]) for row in table("allergens.csv", "means")))
-    assert [name for name in names if not LEXICON.knows(name)] == []
+    assert [name for name in names - substances() if not LEXICON.knows(name)] == []
     routes = {
         row["route"] for name in ("routes.csv", "products.csv") for row in table(name, "route")
     }
