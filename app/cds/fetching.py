@@ -7,7 +7,7 @@ from urllib.parse import quote, urljoin
 from app.cds.outbound import FetchFailed, Outbound
 from app.cds.queries import MissingPrefetch, PrefetchQuery
 from app.cds.requests import HookRequest
-from app.cds.results import NOT_VALID, gaps_left_by, open_result, take_entries
+from app.cds.results import NOT_VALID, open_result, take_found
 from app.errors import InvalidInput
 from app.fhir.entries import shared_names
 from app.fhir.parsing import ParsedBatch
@@ -28,6 +28,7 @@ class Fetch:
     ) -> None:
         self._outbound = outbound
         self._parsed = parsed
+        self._patient_id = request.patient_id
         self._base = request.fhir_server.rstrip("/")
         grant = request.fhir_authorization
         self._token = (self._base, grant.access_token) if grant else None
@@ -77,7 +78,7 @@ class Fetch:
         for _ in range(_MOST_PAGES):
             page_url = urljoin(page_url, url)
             result = open_result(await self._outbound.get(page_url, self._token), "")
-            gaps += gaps_left_by(take_entries(result.entries, self._parsed), self._parsed)
+            gaps += take_found(result.entries, self._parsed, self._patient_id)
             failure = failure or result.failure or (NOT_VALID if result.has_stray_types else "")
             total, matches = max(total, result.total), matches + result.matches
             if not (url := result.next_url):

@@ -100,7 +100,7 @@ async def complete(
     for entry in call.supplied:
         if (resource := entry.resource) and resource.owner not in owners:
             kind = type(resource).__name__
-            if query := query_of(kind, encode(resource), call.prefetched.parsed):
+            if query := query_of(kind, encode(resource), call.prefetched.parsed.site):
                 call.gaps.append(
                     MissingPrefetch(query, "one names another patient, and was left out")
                 )

@@ -10,7 +10,7 @@ from app.cds.queries import (
     query_for_key,
 )
 from app.cds.requests import HookRequest
-from app.cds.results import NOT_VALID, QueryResult, gaps_left_by, open_result, take_entries
+from app.cds.results import NOT_VALID, QueryResult, open_result, take_found
 from app.fhir.decoding import NULL
 from app.fhir.envelopes import EntryError, RawEntry
 from app.fhir.parsing import ParsedBatch
@@ -53,7 +53,7 @@ def read_prefetch(request: HookRequest, site: Site) -> Prefetched:
             cause = "only the first page was supplied"
             found.partial.append(MissingPrefetch(query, cause, result.next_url))
         found.answered |= queries
-    found.failed += gaps_left_by(take_entries(entries, found.parsed), found.parsed)
+    found.failed += take_found(entries, found.parsed, request.patient_id)
     return found
 
 

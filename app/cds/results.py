@@ -10,8 +10,10 @@ from app.fhir.elements import Element
 from app.fhir.envelopes import EntryError, RawEntry, read_bundle, unpack
 from app.fhir.parsing import EntryParser, ParsedBatch
 from app.fhir.resources import RESOURCE_TYPES
-from app.fhir.salvage import salvage
+from app.fhir.salvage import results_without_values, salvage
 from app.fhir.unreadable import measurements_in
+from app.site import Site
+from app.storage.identity import patient_key
 
 FAILED = "the query failed"
 NOT_VALID = "some were not valid FHIR"
@@ -146,16 +148,28 @@ def take_entries(entries: Iterable[RawEntry], into: ParsedBatch) -> list[RawEntr
     return [numbered[position] for position in sorted(lost)]
 
 
-def gaps_left_by(lost: Iterable[RawEntry], parsed: ParsedBatch) -> list[MissingPrefetch]:
-    """A lost resource that no safety check reads leaves no gap."""
-    queries = (query_of(entry.resource_type, entry.json, parsed) for entry in lost)
+def take_found(
+    entries: Iterable[RawEntry], into: ParsedBatch, patient_id: str
+) -> list[MissingPrefetch]:
+    """Parses what a query found. A lost resource that no safety check reads leaves no gap."""
+    lost, stand_ins = [], []
+    for entry in take_entries(entries, into):
+        is_result = entry.resource_type in ("Observation", "DiagnosticReport")
+        if is_result and (
+            results := results_without_values(entry, patient_key(patient_id), into.site)
+        ):
+            stand_ins += results
+        else:
+            lost.append(entry)
+    lost += take_entries(stand_ins, into)
+    queries = (query_of(entry.resource_type, entry.json, into.site) for entry in lost)
     return [MissingPrefetch(query, NOT_VALID) for query in dict.fromkeys(queries) if query]
 
 
-def query_of(resource_type: str, json: Json | None, parsed: ParsedBatch) -> PrefetchQuery | None:
+def query_of(resource_type: str, json: Json | None, site: Site) -> PrefetchQuery | None:
     """The query that a resource belongs to, if a safety check might read the resource."""
     query = QUERY_FOR_TYPE.get(_READ_WITH.get(resource_type, resource_type))
     is_result = query is QUERY_FOR_TYPE["Observation"]
-    if is_result and json is not None and not measurements_in(json, parsed.site):
+    if is_result and json is not None and not measurements_in(json, site):
         return None
     return query if query and query.for_safety else None

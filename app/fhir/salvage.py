@@ -10,7 +10,10 @@ from typing import Any
 from app.errors import InvalidInput
 from app.fhir.decoding import decode, decode_any, encode
 from app.fhir.envelopes import RawEntry
+from app.fhir.references import digest
 from app.fhir.resources import RESOURCE_TYPES
+from app.fhir.unreadable import measurement_codes_in
+from app.site import Site
 
 # Without one of these, a resource may seem to be about something else, or about less.
 _SUBSTANCE = ("code", "medication", "ingredient", "reaction", "component", "contained", "link")
@@ -18,6 +21,7 @@ _SUBSTANCE = ("code", "medication", "ingredient", "reaction", "component", "cont
 _MODIFIERS = ("status", "clinicalStatus", "verificationStatus", "modifierExtension")
 _DAMAGED = {"url": "urn:wardcast:damaged", "valueBoolean": True}
 _MOST_FIELDS = 100
+_PLACES_A_RESULT = ("status", "effective", "issued")
 
 
 def salvage(raw_entry: RawEntry) -> RawEntry | None:
@@ -44,3 +48,22 @@ def salvage(raw_entry: RawEntry) -> RawEntry | None:
         # Like any modifier that is not understood, it can raise a warning and never clear one.
         kept["modifierExtension"] = [_DAMAGED]
     return replace(raw_entry, json=encode(kept))
+
+
+def results_without_values(lost: RawEntry, patient_key: str, site: Site) -> list[RawEntry] | None:
+    """Stand-ins for a lost Observation, so that only the rules which read its tests are in doubt.
+
+    None when it is not known which tests those are.
+    """
+    if lost.json is None or (codes := measurement_codes_in(lost.json, site)) is None:
+        return None
+    fields: dict[str, Any] = decode_any(lost.json, lost.place)
+    # A result inside another has its own dates and status.
+    placing = () if "contained" in fields else _PLACES_A_RESULT
+    kept = {name: value for name, value in fields.items() if name.startswith(placing)}
+    kept |= {"subject": {"reference": patient_key}}
+    bodies = (kept | {"code": code} for code in codes.values())
+    return [
+        RawEntry(lost.place, 0, "Observation", encode(body | {"id": digest(encode(body))}))
+        for body in bodies
+    ]
