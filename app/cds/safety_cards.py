@@ -8,6 +8,7 @@ from app.cds.gathering import HookCall
 from app.cds.overrides import FindingKeys, keys_of, stay_key
 from app.safety import Finding, Safety, SafetyContext, Verdict
 from app.safety.allergies import allergy_caveats
+from app.safety.caveats import refusal_caveats
 from app.safety.findings import Regimen
 from app.safety.report import KidneyFunction
 from app.tasks.advice import Advice, ChangeDraft, Hook, Passage, Proposal, RemoveDraft, first_few
@@ -62,6 +63,7 @@ def safety_cards(
     unchecked = _unchecked_orders([*drafts, *([] if is_ordering else active)], silenced)
     if drafts and "allergy" not in off:
         unchecked = [("allergies", line) for line in allergy_caveats(context.chart)] + unchecked
+    unchecked += [("part of the record", line) for line in refusal_caveats(context)]
     return SafetyCards(
         _cards_by_kind(on_drafts, context, are_drafts=True),
         _cards_by_kind(on_active, context, are_drafts=False),

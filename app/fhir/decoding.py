@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterator
+from difflib import get_close_matches
 from functools import cache, lru_cache
 from typing import Any, TypeVar, cast
 
@@ -21,6 +22,8 @@ Json = bytes | str | msgspec.Raw
 NULL = msgspec.Raw(b"null")
 
 _BY_LOWER_CASE = {name.lower(): name for name in RESOURCE_TYPES} | {"bundle": "Bundle"}
+# No other R4 type with the same initial comes this close to one that is read.
+_MISSPELT = 0.85
 _PIECE_BYTES = 2**16
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _QUOTED_VALUE = re.compile(r"^(Invalid (?:enum )?value).*", re.DOTALL)
@@ -110,11 +113,26 @@ def type_of(json: Json, place: str) -> str:
     name = decode(json, _Header, place).resource_type
     if name in RESOURCE_TYPES or name == "Bundle":
         return name
-    if intended := _BY_LOWER_CASE.get(name.lower()):
-        raise InvalidInput(f"{place or 'body'}: resourceType must be spelt {intended}")
-    if not (name.isascii() and name.isalpha() and name[0].isupper() and len(name) < 64):
+    if not (intended := intended_type(name)):
         raise InvalidInput(f"{place or 'body'}: resourceType is not the name of a FHIR resource")
+    if intended != name:
+        raise InvalidInput(f"{place or 'body'}: resourceType must be spelt {intended}")
     return name
+
+
+def intended_type(name: str) -> str:
+    """The name, with its spelling mended if it is nearly a type that is read. Empty for no name."""
+    if len(name) >= 64:
+        return ""
+    is_a_name = name.isascii() and name.isalpha() and name[0].isupper()
+    return _nearest_type(name.lower()) or (name if is_a_name else "")
+
+
+@lru_cache(maxsize=512)
+def _nearest_type(name: str) -> str:
+    same_initial = [known for known in _BY_LOWER_CASE if known[0] == name[:1]]
+    nearest = get_close_matches(name, same_initial, 1, _MISSPELT)
+    return _BY_LOWER_CASE[nearest[0]] if nearest else ""
 
 
 _STORED = {name: _decoder(kind).decode for name, kind in RESOURCE_TYPES.items()}

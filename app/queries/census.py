@@ -11,7 +11,7 @@ import msgspec
 
 from app.errors import InvalidInput
 from app.models import ModelStamp
-from app.safety.allergies import allergy_caveats
+from app.safety.caveats import record_caveats
 from app.safety.findings import SEVERITIES, Severity
 from app.safety.report import Conflict, Flag, NotChecked
 from app.serving.engine import Engine
@@ -176,7 +176,7 @@ def _score(database: Database, engine: Engine, as_of: AsOf) -> Iterator[CensusPa
                 flags=flags,
                 conflicts=Conflict.among(verdicts),
                 not_checked=[entry for _, entry in unchecked],
-                caveats=allergy_caveats(patient.safety_chart),
+                caveats=record_caveats(patient.safety),
                 renal_flags=[flag for flag in flags if flag.kind == "renal"],
                 renal_not_checked=[e for v, e in unchecked if safety.renal.about(v.order.code)],
                 feed_warning=as_of.feed_warning,

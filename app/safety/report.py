@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
-from app.safety.allergies import allergy_caveats
+from app.safety.caveats import record_caveats
 from app.safety.check import SafetyContext
 from app.safety.findings import Regimen, Severity, Verdict, gravest_first
 from app.safety.gaps import Gap
@@ -126,7 +126,7 @@ class SafetyReport:
     """Orders whose drug was recognised, and of which the pack says nothing."""
     conflicts: list[Conflict]
     caveats: list[str]
-    """Allergies that are missing or were not recognised."""
+    """Allergies that are missing or were not recognised, and what a feed could not store."""
 
     @classmethod
     def of(cls, verdicts: Sequence[Verdict], context: SafetyContext, **more: Any) -> Self:
@@ -137,6 +137,6 @@ class SafetyReport:
             not_checked=[NotChecked.of(verdict) for verdict in verdicts if verdict.gaps],
             no_rule=[v.order.source for v in verdicts if not (v.rules or v.gaps)],
             conflicts=Conflict.among(verdicts),
-            caveats=allergy_caveats(context.chart),
+            caveats=record_caveats(context),
             **more,
         )

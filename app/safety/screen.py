@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from app.safety.allergies import allergy_caveats
+from app.safety.caveats import record_caveats
 from app.safety.check import SafetyContext
 from app.safety.gaps import Gap
 from app.safety.matching import Contraindication, DrugIndex
@@ -19,7 +19,7 @@ class Screen:
     def __init__(
         self, context: SafetyContext, ruled_out: Sequence[Contraindication], lexicon: Lexicon
     ) -> None:
-        self._chart, self._kidney = context.chart, context.kidney
+        self._context, self._kidney = context, context.kidney
         self._ruled_out = sorted(ruled_out, key=lambda contraindication: -contraindication.rank)
         self._drug_codes = {order.code for order in context.orders}
         self._lexicon = lexicon
@@ -50,7 +50,7 @@ class Screen:
         renal = [
             f"Renal contraindications were not fully checked. {gap.explanation}" for gap in gaps
         ]
-        return allergy_caveats(self._chart) + renal
+        return record_caveats(self._context) + renal
 
     @cached_property
     def _drugs(self) -> list[Drug]:

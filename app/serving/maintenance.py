@@ -9,6 +9,7 @@ import structlog
 
 from app.errors import Unavailable
 from app.logs import describe
+from app.safety.caveats import REFUSAL_DAYS
 from app.serving import metrics
 from app.serving.engine import Engine
 from app.serving.feeds import FeedMonitor
@@ -20,6 +21,7 @@ from app.storage import erasure, retention
 from app.storage.database import Database, DatabaseUnavailable, in_chunks
 from app.storage.health import DatabaseHealth
 from app.storage.namespaces import list_namespaces
+from app.storage.refusals import forget_refusals
 from app.storage.tokens import forget_expired_tokens
 from app.timeline.as_of import AsOf
 from app.timeline.clock import DAY, HOUR
@@ -153,6 +155,8 @@ class Maintenance:
         now = time.time()
         forget_expired_tokens(self._database, now)
         erasure.forget_erasures(self._database, now - LIFETIME_SECONDS - DAY)
+        kept_days = min(REFUSAL_DAYS, self._retention_days or REFUSAL_DAYS)
+        forget_refusals(self._database, now - kept_days * DAY)
         if self._retention_days is not None:
             for _ in retention.expire(self._database, now - self._retention_days * DAY):
                 if self._stopping.wait(0.005):

@@ -59,6 +59,8 @@ class ReplayLog(msgspec.Struct, array_like=True):
     owners: list[str]
     checkpoint: EncodedState
     events: list[Event]
+    refused: dict[str, float] = {}
+    """It goes on the safety chart alone, and so reaches no model and no answer with `at`."""
 
 
 def fold(start: EncodedState, events: Sequence[Event], tasks: Sequence[Task]) -> EncodedState:
@@ -90,7 +92,7 @@ def move_checkpoint(
     if cut < _CHECKPOINT_STRIDE:
         return replay_log
     checkpoint = fold(replay_log.checkpoint, events[:cut], tasks)
-    return ReplayLog(replay_log.revision, replay_log.owners, checkpoint, events[cut:])
+    return msgspec.structs.replace(replay_log, checkpoint=checkpoint, events=events[cut:])
 
 
 def state_at(
@@ -103,10 +105,13 @@ def state_at(
     known = count_known_before(events, cutoff)
     encoded = fold(start, events[count_known_before(events, start.before) : known], tasks)
     pending = events[known:]
-    differs = any(not event.scheduled for event in pending)
+    safety_chart = None
+    if replay_log.refused or any(not event.scheduled for event in pending):
+        safety_chart = encoded.chart.with_facts_on_hand(pending)
+        safety_chart.refused = replay_log.refused
     return CurrentState(
         replay_log.revision,
         encoded,
         until=pending[0].known_at if pending else UNDATED,
-        safety_chart=encoded.chart.with_facts_on_hand(pending) if differs else None,
+        safety_chart=safety_chart,
     )

@@ -20,6 +20,7 @@ from app.state.overlay import Overlay
 from app.storage.database import Database
 from app.storage.erasure import patient_digest
 from app.storage.reads import Change, Revision, Snapshot, read_revisions
+from app.storage.refusals import latest_refusals
 from app.tasks.task import PatientView, Task
 from app.timeline.as_of import AsOf
 from app.timeline.clock import DAY
@@ -125,13 +126,14 @@ class StateStore:
             if replay_log is None or as_of.cutoff < replay_log.checkpoint.before:
                 owners = overlay.owners or snapshot.owners(patient_id)
                 resources = snapshot.record(owners, overlay.resources)
+                refused = latest_refusals(connection, owners)
                 outcome = CacheOutcome.REBUILT
         if outcome is CacheOutcome.REBUILT:
             if not any(resource.owner for resource in resources):
                 raise NotFound(NO_SUCH_PATIENT)
             events = read_events(Record(resources, self._site))
             replay_log = ReplayLog(
-                revision.current if revision else 0, owners, EncodedState(), events
+                revision.current if revision else 0, owners, EncodedState(), events, refused
             )
             resume = None
         assert replay_log is not None
@@ -173,7 +175,7 @@ class StateStore:
             return None, None
         events = amendment.applied_to(replay_log.events)
         still_holds = resume is not None and amendment.earliest >= resume.before
-        amended = ReplayLog(revision.current, replay_log.owners, replay_log.checkpoint, events)
+        amended = msgspec.structs.replace(replay_log, revision=revision.current, events=events)
         return amended, resume if still_holds else None
 
     def keys(self, patient_id: str) -> tuple[str, str]:

@@ -17,6 +17,7 @@ from app.storage.tables import (
     erasures,
     merges,
     patients,
+    refusals,
     resources,
     uses,
 )
@@ -50,8 +51,9 @@ def erase(
         held = connection.scalars(select(patients.c.revision).where(patients.c.id.in_(ids))).all()
         if unchanged_since is not None and max(held, default=0) >= revision_at(unchanged_since):
             return []
+        noted = connection.execute(delete(refusals).where(refusals.c.owner.in_(owners))).rowcount
         # A patient who was only ever prefetched has audit rows and no record.
-        if not _blank_traces(connection, ids) and not held:
+        if not (_blank_traces(connection, ids) or held or noted):
             return []
         borne = set().union(*identity.aliases_of(connection, keys).values())
         delete_resources(connection, owners)

@@ -121,6 +121,17 @@ feeds = Table(
     Column("heard_at", Double, nullable=False),
 )
 
+# What a feed sent about a patient that could not be stored. The digest is of the resource's id.
+refusals = Table(
+    "refusals",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("owner", Text, primary_key=True),
+    Column("resource_type", Text, primary_key=True),
+    Column("time", Double, nullable=False),
+    Index("refusals_by_owner", "owner"),
+)
+
 used_tokens = Table(
     "used_tokens",
     metadata,

@@ -1,7 +1,7 @@
 """Storing resources, and raising the revision of every patient that a write affects."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -23,6 +23,7 @@ from app.storage.moves import (
     unproven_moves,
     without_refused,
 )
+from app.storage.refusals import clear_refusals
 from app.storage.tables import aliases, clock, merges, patients, resources, uses
 from app.timeline.clock import DAY
 
@@ -147,6 +148,8 @@ def write(database: Database, entries: Sequence[Entry]) -> set[str]:
         deletions.save(database)
         if changes:
             _apply(database, connection, changes, revision)
+        arrived = _as_latest(entries, changes)
+        rebuild_states(database, connection, clear_refusals(connection, arrived), revision)
         # Asked again, since these very entries may show that two names are one patient.
         if moves and (refused := between_patients(connection, moves)):
             raise RefusedMoves(refused)
@@ -162,6 +165,12 @@ def write_the_rest(database: Database, entries: Sequence[Entry]) -> tuple[set[st
         except RefusedMoves as error:
             refused += error.moves
             entries = without_refused(entries, error.moves)
+
+
+def _as_latest(entries: Sequence[Entry], changes: list[_Change]) -> Iterator[Entry]:
+    """With no stamp, a resource is the latest word even when it changes nothing."""
+    yield from (change.entry for change in changes)
+    yield from (entry for entry in entries if not entry.version.is_stamped)
 
 
 def _apply(
@@ -307,6 +316,17 @@ def _affected(connection: Connection, changes: list[_Change]) -> set[str]:
         frontier = mixtures.union(*identity.aliases_of(connection, mixtures).values()) - seen
         seen |= frontier
     return identity.with_merged(connection, identity.keys_for(connection, names))
+
+
+def rebuild_states(
+    database: Database, connection: Connection, names: Collection[str], revision: int
+) -> None:
+    """Makes the cached state of these patients out of date. It adds no patient to the store."""
+    if names:
+        keys = identity.with_merged(connection, identity.keys_for(connection, names))
+        stored = rows_for(connection, _PATIENTS, list(map(identity.patient_id_of, keys)))
+        keys = {identity.patient_key(patient.id) for patient in stored}
+        raise_revisions(database, connection, keys, keys, revision)
 
 
 def raise_revisions(

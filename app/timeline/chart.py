@@ -40,6 +40,8 @@ class Chart(msgspec.Struct, omit_defaults=True):
     """
     creatinines: list[Draw] = []
     """Those of the week up to the latest, oldest first."""
+    refused: dict[str, float] = {}
+    """By resource type, when a feed last sent one that could not be stored."""
     latest_known_at: float = ALWAYS
     history: MedicalHistory = MedicalHistory()
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Annotated
 
 from fastapi import Header, Path, Query, Request, Response
@@ -13,10 +14,11 @@ from app.api.problems import FHIR_JSON
 from app.api.receipts import location, receipt_resource
 from app.api.routing import guarded_router
 from app.api.spec import FHIR_RESOURCE, documented
-from app.errors import Unavailable
+from app.errors import InvalidInput, TooLarge, Unavailable
 from app.fhir.elements import ID_PATTERN
 from app.fhir.resources import RESOURCE_TYPES
 from app.serving.ingest import Ingest, Receipt
+from app.serving.refusals import note_refusals
 from app.serving.workers import DEADLINE_SECONDS
 from app.storage.scopes import Scope
 
@@ -35,15 +37,26 @@ _REPLY = documented(gives=[FHIR_RESOURCE], media_type=FHIR_JSON)
 _BULK_BYTES = MEBIBYTE // 4
 
 
-async def _write(client: RequestContext, action: Callable[[Ingest], Receipt]) -> Response:
+async def _write(
+    client: RequestContext, action: Callable[[Ingest], Receipt], resource_id: str = ""
+) -> Response:
     service, size = client.service, len(client.body)
     ingest = Ingest(service.database, service.engine.site)
     pool, seconds = service.writers, 3 * DEADLINE_SECONDS
     if size > _BULK_BYTES:
         pool, seconds = service.bulk, 30 + 2 * size / MEBIBYTE
 
+    note = partial(note_refusals, service.database, service.engine.site, client.body, resource_id)
+
     def store() -> Response:
-        receipt = action(ingest)
+        try:
+            receipt = action(ingest)
+        except InvalidInput as error:
+            if not isinstance(error, TooLarge):
+                note()
+            raise
+        if receipt.parsed.problems or receipt.refused:
+            note()
         if receipt.shows_life:
             # The write is done, and must not be reported as failed for want of this note.
             with suppress(Unavailable):
@@ -125,9 +138,8 @@ async def put_resource(
     resource_type: ResourceType, resource_id: ResourceId, client: Client
 ) -> Response:
     """One resource, as a subscription sends it."""
-    return await _write(
-        client, lambda ingest: ingest.put(f"{resource_type}/{resource_id}", client.body)
-    )
+    url = f"{resource_type}/{resource_id}"
+    return await _write(client, lambda ingest: ingest.put(url, client.body), resource_id)
 
 
 @router.delete("/fhir/{resource_type}/{resource_id}", response_class=Response, **_REPLY)

@@ -1,4 +1,4 @@
-"""When each feed last wrote, and what the deletes in files removed."""
+"""When each feed last wrote, what it could not store, and what the deletes in files removed."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -23,3 +23,12 @@ def upgrade() -> None:
         sa.Column("version_id", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("key", "delivery"),
     )
+    op.create_table(
+        "refusals",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("resource_type", sa.Text(), nullable=False),
+        sa.Column("time", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("digest", "owner", "resource_type"),
+    )
+    op.create_index("refusals_by_owner", "refusals", ["owner"])

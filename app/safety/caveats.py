@@ -1,0 +1,29 @@
+"""What is missing from a patient's record as a whole, whichever order is being checked."""
+
+from app.safety.allergies import allergy_caveats
+from app.safety.check import SafetyContext
+from app.timeline.clock import DAY
+
+REFUSAL_DAYS = 7
+_IN_WORDS = {
+    "AllergyIntolerance": "an allergy",
+    "MedicationRequest": "a medication order",
+    "MedicationStatement": "a home medicine",
+    "Condition": "a diagnosis",
+    "Procedure": "a procedure",
+    "Observation": "a result",
+    "DiagnosticReport": "a result",
+}
+
+
+def record_caveats(context: SafetyContext) -> list[str]:
+    return allergy_caveats(context.chart) + refusal_caveats(context)
+
+
+def refusal_caveats(context: SafetyContext) -> list[str]:
+    refused, since = context.chart.refused, context.time - REFUSAL_DAYS * DAY
+    things = {_IN_WORDS.get(kind, "an entry") for kind, time in refused.items() if time > since}
+    return [
+        f"The feed sent {thing} that could not be stored, so it was not checked."
+        for thing in sorted(things)
+    ]
