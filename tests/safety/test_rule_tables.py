@@ -235,12 +235,12 @@ def test_what_is_reasonable_is_offered(story, code):
 def test_nothing_is_offered_that_would_be_flagged_if_signed():
     rules = next(check for check in default_safety().checks if check.name == "rules")
     names = {name for rule in rules.rules for name in rule.drugs.drugs.reach}
-    drugs = [SITE.lexicon.identify((), (name,), ("oral",)) for name in sorted(names)]
-    drugs = [drug for drug in drugs if drug.recognised]
+    drugs = [SITE.lexicon.identify((), (name,)) for name in sorted(names)]
+    drugs = [drug for drug in drugs if drug.recognised and drug.route == "oral"]
     for story, _, _ in DANGEROUS[::4]:
         chart = patient(story)
         bedside = Bedside(chart)
         unsuggested = {*bedside.screen.withheld(DrugIndex(drugs)), *bedside.chart.orders}
-        for drug in drugs[::5]:
+        for drug in drugs[::3]:
             if drug.code not in unsuggested:
                 assert interruptions(chart, " / ".join(drug.ingredients)) == [], story
