@@ -63,11 +63,11 @@ class CensusPatient:
 
     @property
     def concern(self) -> int:
-        """The rank of the worst finding. An order that was not checked counts as `info`."""
+        """The rank of the worst finding. A gap that is worth a card counts as `info`."""
         ranks = [
             SEVERITIES.index(found[0].severity) for found in (self.flags, self.conflicts) if found
         ]
-        return max(ranks, default=0 if self.not_checked else -1)
+        return max(ranks, default=0 if any(e.needs_card for e in self.not_checked) else -1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,7 +178,9 @@ def _score(database: Database, engine: Engine, as_of: AsOf) -> Iterator[CensusPa
                 not_checked=[entry for _, entry in unchecked],
                 caveats=record_caveats(patient.safety),
                 renal_flags=[flag for flag in flags if flag.kind == "renal"],
-                renal_not_checked=[e for v, e in unchecked if safety.renal.about(v.order.code)],
+                renal_not_checked=[
+                    e for v, e in unchecked if safety.doses.has_renal_rule(v.order.code)
+                ],
                 feed_warning=as_of.feed_warning,
             )  # fmt: skip
 

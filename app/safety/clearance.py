@@ -24,11 +24,16 @@ def bedside_schwartz(creatinine: float, height_cm: float) -> float:
     return 0.413 * height_cm / creatinine
 
 
+def ideal_weight(height_cm: float, female: bool) -> float:
+    """In kilograms (Devine 1974)."""
+    return (45.5 if female else 50.0) + 2.3 * max(height_cm / _CM_PER_INCH - 60, 0)
+
+
 def dosing_weight(weight_kg: float, height_cm: float | None, female: bool) -> float:
-    """Actual weight, or adjusted weight above 120% of Devine's ideal weight."""
+    """Actual weight, or adjusted weight above 120% of the ideal weight."""
     if height_cm is None:
         return weight_kg
-    ideal = (45.5 if female else 50.0) + 2.3 * max(height_cm / _CM_PER_INCH - 60, 0)
+    ideal = ideal_weight(height_cm, female)
     return ideal + 0.4 * (weight_kg - ideal) if weight_kg > 1.2 * ideal else weight_kg
 
 

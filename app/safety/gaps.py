@@ -10,6 +10,7 @@ class Gap(StrEnum):
     ODD_ROUTE = "odd_route"
     UNREAD_REACTION = "unread_reaction"
     CHILD = "child"
+    INFANT = "infant"
     NO_RESULT = "no_result"
     DIALYSIS = "dialysis"
     RISING = "rising"
@@ -26,6 +27,8 @@ class Gap(StrEnum):
     NO_CREATININE = "no_creatinine"
     NO_ROUTE = "no_route"
     NO_DOSE = "no_dose"
+    NO_RATE = "no_rate"
+    NO_LIMIT = "no_limit"
     NO_FREQUENCY = "no_frequency"
     UNCLEAR_DOSAGE = "unclear_dosage"
     OTHER_ORDER = "other_order"
@@ -42,6 +45,7 @@ _EXPLANATIONS = {
     Gap.ODD_ROUTE: "The drug does not come in a form for that route.",
     Gap.UNREAD_REACTION: "The reaction to a related drug was not understood; it may rule this out.",
     Gap.CHILD: "The patient is a child, and the rules are for adults.",
+    Gap.INFANT: "The patient is under a year old, and may need less than the ceilings allow.",
     Gap.NO_RESULT: "No creatinine or eGFR is on record.",
     Gap.DIALYSIS: "The patient is on dialysis, so creatinine overstates kidney function.",
     Gap.RISING: "Creatinine is rising, so it overstates kidney function.",
@@ -57,7 +61,9 @@ _EXPLANATIONS = {
     Gap.NO_WEIGHT: "No weight from the past year is on record.",
     Gap.NO_CREATININE: "The latest eGFR came without a creatinine, which this rule needs.",
     Gap.NO_ROUTE: "The order gives no route, and the rule depends on it.",
-    Gap.NO_DOSE: "The dose could not be read in milligrams.",
+    Gap.NO_DOSE: "The dose could not be read in a unit that its limit is in.",
+    Gap.NO_RATE: "The amount may be an infusion's whole bag, and no rate could be read.",
+    Gap.NO_LIMIT: "There is no limit for the drug when it is given in this way.",
     Gap.NO_FREQUENCY: "The frequency could not be read.",
     Gap.UNCLEAR_DOSAGE: "The directions disagree, or say more than could be read.",
     Gap.OTHER_ORDER: "Another order of this drug has a dose or frequency that could not be read.",

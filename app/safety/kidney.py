@@ -9,7 +9,7 @@ from app.safety.gaps import Gap
 from app.safety.results import LatestResults, cause_of_doubt, latest_results
 from app.terminology.measurements import measurements
 from app.timeline.chart import Chart
-from app.timeline.clock import ALWAYS, DAY, HOUR, YEAR
+from app.timeline.clock import ALWAYS, DAY, HOUR, UNDATED, YEAR
 from app.timeline.draws import HISTORY, latest_draw
 from app.timeline.events import Doubt, Event, Kind
 
@@ -21,13 +21,15 @@ ACUTE_WITHIN = 48 * HOUR
 _DIALYSIS_COUNTS_FOR = (
     ("dialysis", 7 * DAY),
     ("continuous_dialysis", 7 * DAY),
-    ("dialysis_dependence", YEAR),
 )
+_DEPENDENCE_COUNTS_FOR = YEAR
+# The stay of a transplant is itself coded as end-stage disease.
+_CODED_AFTER_SURGERY = 30 * DAY
 _DIALYSATE = "balanced electrolyte solution|dialysis"
 # A laboratory may stamp an eGFR a little after the creatinine it came from.
 _SAME_SAMPLE = HOUR
 # Outside these, a value is a slip of entry or of unit.
-_WEIGHTS = (20, 500)
+_ADULT_WEIGHTS, _CHILD_WEIGHTS = (20, 500), (0.3, 250)
 _ADULT_HEIGHTS, _CHILD_HEIGHTS = (120, 250), (50, 220)
 _GARBLED = Doubt.MODIFIED | Doubt.IMPOSSIBLE | Doubt.UNKNOWN_UNIT
 _INVERSE = {"<": ">", ">": "<", "": ""}
@@ -126,13 +128,13 @@ def kidney_of(chart: Chart, time: float) -> Kidney:
     is_child = age is not None and age < ADULT
     continuous = _on_continuous_dialysis(chart, time)
     possible, height_lasts = (_CHILD_HEIGHTS, YEAR / 2) if is_child else (_ADULT_HEIGHTS, 20 * YEAR)
-    weights = latest_results(chart, "weight", time, YEAR)
+    weights = latest_results(chart, "weight", time, YEAR / 2 if is_child else YEAR)
     heights = latest_results(chart, "height", time, height_lasts)
     height = _lowest(heights, possible)
     kidney = Kidney(
         age,
         female=chart.sex == "female",
-        weight=_lowest(weights, _WEIGHTS),
+        weight=_lowest(weights, _CHILD_WEIGHTS if is_child else _ADULT_WEIGHTS),
         height=height,
         dialysis=continuous or _on_dialysis(chart, time),
         continuous_dialysis=continuous,
@@ -201,12 +203,25 @@ def _find_change(kidney: Kidney, chart: Chart, creatinines: LatestResults) -> No
 
 def _on_dialysis(chart: Chart, time: float) -> bool:
     for concept, counts_for in _DIALYSIS_COUNTS_FOR:
-        if (found := chart.findings.get(concept)) and any(
-            time - (f.known_at if f.kind is Kind.CONDITION else f.clinical_time) <= counts_for
-            for f in found
-        ):
+        if any(time - _last_true(f) <= counts_for for f in chart.findings.get(concept, ())):
+            return True
+    for dependence in map(_last_true, chart.findings.get("dialysis_dependence", ())):
+        if time - dependence <= _DEPENDENCE_COUNTS_FOR and not _transplanted(chart, dependence):
             return True
     return _DIALYSATE in chart.orders
+
+
+def _last_true(finding: Event) -> float:
+    return finding.known_at if finding.kind is Kind.CONDITION else finding.clinical_time
+
+
+def _transplanted(chart: Chart, since: float) -> bool:
+    """Dependence that is recorded with an old transplant, or after it, means a failed graft."""
+    return any(
+        since < f.clinical_time + (_CODED_AFTER_SURGERY if f.kind is Kind.PROCEDURE else 0)
+        for f in chart.findings.get("kidney_transplant", ())
+        if f.clinical_time != UNDATED
+    )
 
 
 def _on_continuous_dialysis(chart: Chart, time: float) -> bool:

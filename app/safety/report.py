@@ -61,11 +61,16 @@ class NotChecked:
     drug: str
     reason: str
     causes: list[Gap]
+    needs_card: bool
+    """False where little can be hidden, as when a laxative's dose could not be read."""
 
     @classmethod
     def of(cls, verdict: Verdict) -> "NotChecked":
         reason = " ".join(unchecked.reason for unchecked in verdict.unchecked)
-        return cls(verdict.order.source, "+".join(verdict.drug.ingredients), reason, verdict.gaps)
+        drug, needs_card = verdict.drug, any(each.needs_card for each in verdict.unchecked)
+        return cls(
+            verdict.order.source, "+".join(drug.ingredients), reason, verdict.gaps, needs_card
+        )
 
 
 @dataclass(frozen=True, slots=True)

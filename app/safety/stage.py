@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from app.safety.allergies import AllergyCheck
 from app.safety.check import Check, SafetyContext
-from app.safety.dosing.renal import RenalCheck
+from app.safety.dosing.check import AmountCheck
 from app.safety.findings import Verdict
 from app.safety.identity import as_checked, with_doubts
 from app.safety.matching import DrugMatcher
@@ -15,7 +15,7 @@ from app.site import Site
 from app.terminology.drugs import Drug
 from app.timeline.events import Event
 
-CHECKS: list[Callable[[Site], Check]] = [AllergyCheck, RenalCheck.for_site, RuleCheck]
+CHECKS: list[Callable[[Site], Check]] = [AllergyCheck, AmountCheck.for_site, RuleCheck]
 
 
 class Safety:
@@ -33,8 +33,8 @@ class Safety:
         return list(dict.fromkeys(kind for check in self.checks for kind in check.kinds))
 
     @property
-    def renal(self) -> RenalCheck:
-        return next(check for check in self.checks if isinstance(check, RenalCheck))
+    def doses(self) -> AmountCheck:
+        return next(check for check in self.checks if isinstance(check, AmountCheck))
 
     def review(self, orders: Iterable[Event], context: SafetyContext) -> list[Verdict]:
         verdicts = []

@@ -86,6 +86,8 @@ class SafetySettings(Section):
         Annotated[BuiltInPack, Tag("name")] | Annotated[SiteFile, Tag("file")],
         Discriminator(_kind_of_pack),
     ] = "us"
+    ceilings: SiteFile | None = None
+    """Replaces the built-in dose ceilings, which hold beside any renal pack."""
     rules_off: tuple[str, ...] = ()
     risk_card_from: Annotated[float, Field(ge=0, le=1)] = 0.5
     """The risk of any inappropriate dose at which opening the chart shows a card."""

@@ -32,7 +32,7 @@ def recovering(unit="Medicine", patient_id=None, **traits):
     chart = in_unit(unit, patient_id, **traits)
     ended = {"status": "stopped", "meta": {"lastUpdated": chart.time(26)}}
     chart.order("ceftriaxone", route="intravenous", **ended)
-    chart.order("amoxicillin", 26)
+    chart.order("amoxicillin", 26, 500, "BID")
     return chart
 
 

@@ -26,7 +26,7 @@ def cards(service, chart, hook, *drafts, topic="renal"):
 
 def test_every_draft_is_accounted_for(service):
     service.feed(chart := adult())
-    orders = [("metformin", 500, "BID"), ("gabapentin",), ("senna",)]
+    orders = [("metformin", 500, "BID"), ("gabapentin",), ("psyllium",)]
     drafts = [chart.draft(*order) for order in orders]
     drafts += [chart.draft("zorblex"), chart.draft("", medicationCodeableConcept=None)]
     answer = check(service, chart, *drafts)

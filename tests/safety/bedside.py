@@ -95,6 +95,7 @@ def verdict(chart, *order, hour=48, safety=None, **fields):
 
 
 def outcome(found):
-    """The severity of the flag, the first reason it was not checked, or "pass"."""
+    """The severity of the flag, the first reason for a not-checked card, or "pass"."""
     assert found.rules or found.gaps
-    return found.flags[0].severity if found.flags else next(iter(found.gaps), "pass")
+    gaps = (each.cause for each in found.unchecked if each.needs_card)
+    return found.flags[0].severity if found.flags else next(gaps, "pass")

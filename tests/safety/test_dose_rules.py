@@ -54,7 +54,7 @@ def test_orders_are_added_only_while_their_periods_overlap(start, expected):
     assert outcome(Bedside(chart, draft).verdicts[0]) == expected
 
 
-@pytest.mark.parametrize(("hour", "expected"), [(40, "warning"), (2, "pass")])
+@pytest.mark.parametrize(("hour", "expected"), [(40, "info"), (2, "pass")])
 def test_a_single_dose_counts_for_a_day(hour, expected):
     chart = adult()
     chart.order("gabapentin", hour, 600, "once")
@@ -89,12 +89,14 @@ def test_an_unreadable_neighbour_gives_no_pass():
         (("gabapentin", 300, "TID PRN"), "info"),
         (("ketorolac", 15, "Q6H:PRN", "IV"), "critical"),
         (("cefepime", 500, "Q6H", "IV"), "pass"),
-        (("cefepime", 4000, "once", "IV"), "pass"),
+        (("cefepime", 2000, "once", "IV"), "pass"),
+        (("cefepime", 4000, "once", "IV"), "warning"),
+        (("gabapentin", 600, "TID PRN"), "warning"),
         (("levofloxacin", 750, "once"), "pass"),
         (("levofloxacin", 1000, "once"), "warning"),
         (("levofloxacin", 500, "Q48H"), "pass"),
         (("gabapentin", 900, "once"), "warning"),
-        (("enoxaparin", 40, "daily", "SC"), "info"),
+        (("enoxaparin", 40, "daily", "SC"), "warning"),
         (("enoxaparin", 60, "Q12H", "SC"), "warning"),
         (("rivaroxaban", 20, "daily"), "info"),
     ],
@@ -109,10 +111,10 @@ def test_good_kidneys_need_no_dose():
 
 def test_a_known_part_of_an_unknown_product_is_still_checked():
     found = verdict(adult(), "metformin / zorblex tablet")
-    assert (outcome(found), found.gaps) == ("critical", [Gap.UNRECOGNISED])
+    assert (outcome(found), found.gaps[0]) == ("critical", Gap.UNRECOGNISED)
 
 
-@pytest.mark.parametrize(("count", "expected"), [(4, "pass"), (5, "warning")])
+@pytest.mark.parametrize(("count", "expected"), [(4, "pass"), (5, "critical")])
 def test_a_load_may_be_divided_over_one_day(count, expected):
     chart = adult()
     draft = chart.draft("digoxin", 0.25, "Q6H", "IV")
@@ -138,19 +140,19 @@ def test_the_orders_reason_comes_before_the_diagnoses():
 
 
 def test_an_old_thrombosis_no_longer_explains_a_dose():
-    chart = adult()
+    chart = adult(kg=45)
     chart.diagnosis("I82.401", hour=-24 * 400)
     [flag] = verdict(chart, "enoxaparin", 40, "daily", "SC").flags
     assert "for thromboprophylaxis" in flag.message
     assert "only if that is the indication" in flag.message
 
 
-@pytest.mark.parametrize(("kg", "suggested"), [(60, "60 mg every 24 h"), (None, "None")])
-def test_with_no_indication_a_treatment_dose_is_not_cut_to_prophylaxis(kg, suggested):
+@pytest.mark.parametrize("kg", [60, None])
+def test_with_no_indication_a_treatment_dose_is_not_cut_to_prophylaxis(kg):
     [flag] = verdict(adult(kg=kg), "enoxaparin", 60, "Q12H", "SC").flags
     assert "is 1 mg/kg once daily for" in flag.message
     assert "For thromboprophylaxis, the limit is 30 mg once daily." in flag.message
-    assert (flag.severity, str(flag.suggestion)) == ("warning", suggested)
+    assert (flag.severity, flag.suggestion) == ("warning", None)
 
 
 def test_a_ban_for_another_possible_indication_is_said_too():

@@ -11,7 +11,7 @@ def test_misspelt_amoxicillin_meets_a_penicillin_allergy():
     found = verdict(chart, "amoxicilin", 500)
     assert found.conflicts[0].severity == "critical"
     assert "was taken for amoxicillin" in found.conflicts[0].message
-    assert found.gaps == [Gap.UNRECOGNISED]
+    assert found.gaps[0] == Gap.UNRECOGNISED
 
 
 def test_a_misspelt_drug_is_offered_no_new_dose():

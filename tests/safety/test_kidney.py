@@ -75,7 +75,7 @@ def test_a_child_gets_schwartz_and_no_adult_rule():
 @pytest.mark.parametrize(
     ("earlier", "hour", "trend", "expected"),
     [
-        (0.6, -20, "rising", Gap.RISING),
+        (0.6, -20, "rising", "warning"),
         (0.61, -20, "stable", "pass"),
         (0.61, -48, None, "pass"),
         (1.2, -20, "falling", "pass"),
@@ -96,20 +96,21 @@ def test_a_result_over_a_week_old_can_flag_but_not_pass(creatinine, hour, expect
     assert outcome(verdict(adult(creatinine), *METFORMIN, hour=hour)) == expected
 
 
-def test_dialysis_rules_out_what_the_lowest_band_does_and_passes_nothing():
+def test_dialysis_puts_a_patient_in_the_lowest_band():
     chart = adult(0.7)
     dialyse(chart, 10)
     assert "on dialysis" in verdict(chart, *METFORMIN).flags[0].message
     assert Bedside(chart).withholds("metformin|oral") == "Contraindicated on dialysis"
-    assert outcome(verdict(chart, "gabapentin", 100, "daily")) == Gap.DIALYSIS
+    assert outcome(verdict(chart, "valacyclovir", 1000, "daily")) == "warning"
+    assert verdict(chart, "valacyclovir", 500, "daily").gaps == [Gap.DIALYSIS]
     assert not Bedside(chart, hour=10 + 7 * 24 + 1).kidney.dialysis
 
 
 @pytest.mark.parametrize("drug", ["digoxin", "spironolactone"])
-def test_dialysis_gives_no_pass_where_a_rule_is_only_for_older_adults(drug):
+def test_younger_adults_on_dialysis_are_warned_too(drug):
     chart = adult(6.0, age=50)
     dialyse(chart, 10)
-    assert outcome(verdict(chart, drug, 0.25, "daily")) == Gap.DIALYSIS
+    assert outcome(verdict(chart, drug, 0.25, "daily")) == "warning"
 
 
 def test_a_diagnosis_or_a_dialysate_also_means_dialysis():
@@ -120,12 +121,12 @@ def test_a_diagnosis_or_a_dialysate_also_means_dialysis():
     assert Bedside(treated).kidney.dialysis
 
 
-def test_continuous_dialysis_lasts_until_it_ends_and_softens_a_dose_limit():
+def test_continuous_dialysis_lasts_until_it_ends_and_allows_more():
     running, ended = adult(), adult()
     dialyse(running, 2, "714749008")
     dialyse(ended, 2, "714749008", until=4)
     cefepime = ("cefepime", 2000, "Q12H", "IV")
-    assert outcome(verdict(running, *cefepime, hour=300)) == "info"
+    assert outcome(verdict(running, *cefepime, hour=300)) == "pass"
     assert outcome(verdict(ended, *cefepime)) == "warning"
 
 
@@ -143,10 +144,10 @@ def test_a_later_egfr_overtakes_the_creatinine():
     chart = adult(0.7)
     chart.result("98979-8", 22, "mL/min", hour=30)
     assert outcome(verdict(chart, *METFORMIN)) == "critical"
-    assert outcome(verdict(chart, "gabapentin", 100, "daily")) == Gap.NO_CREATININE
+    assert outcome(verdict(chart, "gabapentin", 600, "daily")) == Gap.NO_CREATININE
 
 
-@pytest.mark.parametrize(("hour", "expected"), [(32, Gap.RISING), (80, "pass")])
+@pytest.mark.parametrize(("hour", "expected"), [(32, "warning"), (80, "pass")])
 def test_an_egfr_stamped_soon_after_a_rise_does_not_hide_it(hour, expected):
     chart = adult(0.7)
     chart.creatinine(1.1, 30)

@@ -282,8 +282,8 @@ def test_however_many_misdated_results_there_are_none_outranks_a_real_one(chart,
 @pytest.mark.parametrize(
     ("earlier", "hours", "expected"),
     [
-        (0.6, 52, Gap.ACUTE_INJURY),
-        (0.6, 168, Gap.ACUTE_INJURY),
+        (0.6, 52, "warning"),
+        (0.6, 168, "warning"),
         (0.61, 52, "pass"),
         (0.6, 169, "pass"),
     ],

@@ -124,5 +124,5 @@ def test_heparin_induced_thrombocytopenia_stops_even_a_flush():
 
 @pytest.mark.parametrize("drug", ["lisinopril|oral", "magnesium hydroxide|oral"])
 def test_rules_read_the_egfr_that_a_creatinine_gives(drug):
-    assert "(eGFR 5.3)" in Bedside(adult(7.4)).withholds(drug)
+    assert "eGFR 5.3" in Bedside(adult(7.4)).withholds(drug)
     assert Bedside(adult(1.5)).withholds(drug) is None

@@ -6,12 +6,13 @@ import pytest
 
 from app.errors import InvalidInput
 from app.safety import Safety
-from app.safety.dosing.packs import built_in_pack
 from app.site import Site
 from app.site.profile import SiteProfile, read_profile
 from tests.safety.bedside import SITE, Bedside, adult, outcome, verdict, with_egfr
 
-HEADER = built_in_pack("us").text.splitlines()[0].split(",")
+# The columns of the first release, which a site's pack may still have alone.
+HEADER = ["rule", "drug", "except", "route", "measure", "indication", "up to", "only if", "action"]
+HEADER += ["dose", "every hours", "keep interval", "single dose", "severity", "note", "source"]
 ROW = {"rule": "atenolol", "drug": "atenolol", "measure": "CrCl", "up to": "<= 35"}
 ROW |= {"action": "limit", "dose": "50 mg", "every hours": "24", "severity": "warning"}
 ROW |= {"source": "Our formulary"}
@@ -38,21 +39,21 @@ def test_a_sites_pack_replaces_the_default_and_travels_in_the_profile(profile):
     assert (
         verdict(adult(), "atenolol", 100, "daily", safety=safety).flags[0].source == "Our formulary"
     )
-    assert verdict(adult(), "metformin", safety=safety).rules == []
+    assert verdict(adult(), "metformin", safety=safety).rules == ["metformin ceiling"]
 
 
 def test_a_pack_as_a_spreadsheet_saves_it_reads_the_same(profile):
     typed = {"drug": "Atenolol ", "measure": "crcl", "up to": "≤35,0", "dose": "0,05 G"}
     texts = pack({}), "Renal rules\n\n" + pack(typed | {"action": "Limit"}, separator=";")
     clean, saved = (Safety(Site(profile('renal_pack = "own.csv"', text))) for text in texts)
-    assert saved.renal.rules == clean.renal.rules
+    assert saved.doses.rules == clean.doses.rules
 
 
 @pytest.mark.parametrize(
     ("change", "column"),
     [
         ({"drug": "atenalol"}, "drug"),
-        ({"route": "by mouth"}, "route"),
+        ({"route": "swallowed"}, "route"),
         ({"measure": "GFR"}, "measure"),
         ({"indication": "gout"}, "indication"),
         ({"up to": "15-35"}, "up to"),
@@ -91,7 +92,7 @@ def test_a_limit_for_one_indication_is_conditional_when_that_is_unknown(profile)
 
 def test_rules_are_switched_off_by_name(profile):
     safety = Safety(Site(profile('rules_off = ["Metformin"]')))
-    assert verdict(adult(), "metformin", safety=safety).rules == []
+    assert verdict(adult(), "metformin", safety=safety).rules == ["metformin ceiling"]
     assert Bedside(adult(), safety=safety).withholds("metformin|oral") is None
     with pytest.raises(InvalidInput, match="Did you mean 'metformin'"):
         Safety(Site(profile('rules_off = ["metfromin"]')))
@@ -111,7 +112,7 @@ def test_a_misspelt_pack_or_an_empty_one_is_refused(profile):
 def test_the_papers_pack_bans_seven_drugs_at_30(profile, name):
     safety = Safety(Site(profile('renal_pack = "kaas-hansen"')))
     assert outcome(verdict(with_egfr(30), name, safety=safety)) == "critical"
-    assert outcome(verdict(with_egfr(30.1), name, safety=safety)) == "pass"
+    assert outcome(verdict(with_egfr(30.1), name, 5, "once", safety=safety)) == "pass"
 
 
 def test_the_papers_pack_caps_apixaban(profile):
@@ -136,3 +137,38 @@ def test_own_guards_cross_reactions_and_high_alert_drugs(profile):
     assert opted_in.allows_one_click(SITE.lexicon.describe("warfarin|oral"))
     with pytest.raises(InvalidInput, match="line 2, column 'finding'"):
         Safety(Site(profile('guards = "own.csv"', f"{header}digoxin,,potassium,2,,warning,Low,Us")))
+
+
+CEILINGS = "drug,except,route,form,indication,only if,one dose,a day,a week,infusion,single dose"
+CEILINGS += ",severity,note,source\natenolol,,,,,,{},{},,{},,warning,,Our formulary"
+
+
+def test_any_pack_comes_with_the_ceilings_which_a_site_can_replace_or_switch_off(profile):
+    def flags(settings, table=""):
+        safety = Safety(Site(profile(settings, table)))
+        return [f.source for f in verdict(adult(0.5), "atenolol", 500, safety=safety).flags]
+
+    assert flags('renal_pack = "own.csv"', pack({})) == flags('renal_pack = "kaas-hansen"') != []
+    assert flags('ceilings = "own.csv"', CEILINGS.format("0.1 g", "", "")) == ["Our formulary"]
+    assert flags('rules_off = ["atenolol ceiling"]') == []
+
+
+@pytest.mark.parametrize(
+    ("cells", "column"),
+    [
+        (("", "", ""), "one dose"),
+        (("2 tablets", "", ""), "one dose"),
+        (("", "100 mg/day", ""), "a day"),
+        (("", "100 mg ideal", ""), "a day"),
+        (("", "", "10 mg"), "infusion"),
+    ],
+)
+def test_a_broken_ceiling_is_refused_with_its_place(profile, cells, column):
+    with pytest.raises(InvalidInput, match=f"own.csv, line 2, column '{column}'"):
+        Safety(Site(profile('ceilings = "own.csv"', CEILINGS.format(*cells))))
+
+
+def test_a_load_of_any_size_in_a_sites_pack_still_meets_the_ceiling(profile):
+    safety = Safety(Site(profile('renal_pack = "own.csv"', pack({"single dose": "any"}))))
+    found = [verdict(adult(), "atenolol", mg, "once", safety=safety) for mg in (100, 1000)]
+    assert [[flag.kind for flag in each.flags] for each in found] == [[], ["dose"]]

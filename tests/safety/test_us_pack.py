@@ -20,37 +20,44 @@ from tests.safety.bedside import (
 AF, VTE, PROPHYLAXIS = "atrial fibrillation", "pulmonary embolism", "VTE prophylaxis"
 BY_EGFR = {"metformin", "sitagliptin", "baclofen", "duloxetine", "glyburide", "meperidine"}
 BY_EGFR |= {"morphine"}
-# Drug, route, reason; then from the lowest band up: its highest value, and its daily milligrams.
-CEILINGS = [
-    ("sitagliptin", "oral", "", {29.9: 25, 44.9: 50}),
-    ("gabapentin", "oral", "", {14.9: 300, 29.9: 700, 59.9: 1400}),
-    ("pregabalin", "oral", "", {14.9: 75, 29.9: 150, 59.9: 300}),
-    ("levetiracetam", "IV", "", {29.9: 1000, 49.9: 1500, 80: 2000}),
-    ("tramadol", "oral", "", {29.9: 200}),
-    ("famotidine", "oral", "", {29.9: 20}),
-    ("famotidine", "IV", "", {29.9: 20}),
-    ("rosuvastatin", "oral", "", {29.9: 10}),
-    ("colchicine", "oral", "", {29.9: 0.3}),
-    ("digoxin", "oral", "", {29.9: 0.125}),
-    ("enoxaparin", "SC", PROPHYLAXIS, {29.9: 30}),
-    ("enoxaparin", "SC", VTE, {29.9: 68}),
-    ("rivaroxaban", "oral", AF, {50: 15}),
-    ("dabigatran", "oral", AF, {30: 150}),
-    ("edoxaban", "oral", "", {50: 30}),
-    ("dofetilide", "oral", "", {39.9: 0.25, 60: 0.5}),
-    ("cefepime", "IV", "", {10.9: 1000, 29.9: 2000, 60: 4000}),
-    ("Zosyn", "IV", "", {19.9: 9000, 40: 13500}),
-    ("meropenem", "IV", "", {9.9: 500, 25.9: 1000, 50: 2000}),
-    ("ertapenem", "IV", "", {30: 500}),
-    ("levofloxacin", "oral", "", {19.9: 250, 49.9: 375}),
-    ("ciprofloxacin", "oral", "", {29.9: 666, 50: 1000}),
-    ("ciprofloxacin", "IV", "", {29.9: 533}),
-    ("trimethoprim", "IV", "PJP", {30: 680}),
-    ("daptomycin", "IV", "", {29.9: 204}),
-    ("fluconazole", "oral", "", {50: 200}),
-    ("acyclovir", "IV", "", {9.9: 340, 24.9: 680, 50: 1360}),
-    ("valacyclovir", "oral", "", {9.9: 500, 29.9: 1000, 49.9: 2000}),
-    ("oseltamivir", "oral", "", {30: 30, 60: 60}),
+# Drug, route, reason; then from the lowest band up: its highest value, a dose and its hours.
+LIMITS = [
+    ("sitagliptin", "oral", "", {29.9: (25, 24), 44.9: (50, 24)}),
+    ("gabapentin", "oral", "", {14.9: (300, 24), 29.9: (700, 24), 59.9: (700, 12)}),
+    ("pregabalin", "oral", "", {14.9: (75, 24), 29.9: (75, 12), 59.9: (150, 12)}),
+    ("levetiracetam", "IV", "", {29.9: (500, 12), 49.9: (750, 12)}),
+    ("famotidine", "oral", "", {29.9: (20, 24), 59.9: (40, 24)}),
+    ("famotidine", "IV", "", {29.9: (20, 24)}),
+    ("metoclopramide", "IV", "", {39.9: (5, 6)}),
+    ("rosuvastatin", "oral", "", {29.9: (10, 24)}),
+    ("colchicine", "oral", "", {29.9: (0.3, 24)}),
+    ("allopurinol", "oral", "", {9.9: (100, 24)}),
+    ("digoxin", "oral", "", {29.9: (0.125, 24), 59.9: (0.25, 24)}),
+    ("atenolol", "oral", "", {14.9: (25, 24), 35: (50, 24)}),
+    ("amantadine", "oral", "", {14.9: (200, 168), 29.9: (100, 48), 50: (100, 24)}),
+    ("enoxaparin", "SC", PROPHYLAXIS, {29.9: (30, 24)}),
+    ("enoxaparin", "SC", VTE, {29.9: (68, 24)}),
+    ("rivaroxaban", "oral", AF, {50: (15, 24)}),
+    ("dabigatran", "oral", AF, {30: (75, 12)}),
+    ("edoxaban", "oral", "", {50: (30, 24)}),
+    ("dofetilide", "oral", "", {39.9: (0.125, 12), 60: (0.25, 12)}),
+    ("cefepime", "IV", "", {10.9: (1000, 24), 29.9: (2000, 24), 60: (2000, 12)}),
+    ("ceftazidime", "IV", "", {15: (1000, 24), 30: (2000, 24), 50: (2000, 12)}),
+    ("Unasyn", "IV", "", {14.9: (3000, 24), 29.9: (3000, 12)}),
+    ("Zosyn", "IV", "", {19.9: (2250, 6), 40: (3375, 6)}),
+    ("meropenem", "IV", "UTI", {9.9: (500, 24), 25.9: (500, 12), 50: (1000, 12)}),
+    ("meropenem", "IV", "meningitis", {9.9: (1000, 24), 25.9: (1000, 12), 50: (2000, 12)}),
+    ("ertapenem", "IV", "", {30: (500, 24)}),
+    ("levofloxacin", "oral", "", {19.9: (500, 48), 49.9: (750, 48)}),
+    ("ciprofloxacin", "oral", "", {29.9: (500, 18), 50: (500, 12)}),
+    ("ciprofloxacin", "IV", "", {29.9: (400, 18)}),
+    ("trimethoprim", "IV", "PJP", {30: (340, 12)}),
+    ("fluconazole", "oral", "", {29.9: (200, 24), 50: (400, 24)}),
+    ("acyclovir", "IV", "", {9.9: (340, 24), 24.9: (680, 24), 50: (680, 12)}),
+    ("valacyclovir", "oral", "", {9.9: (500, 24), 29.9: (1000, 24), 49.9: (1000, 12)}),
+    ("ganciclovir", "IV", "", {24.9: (85, 24), 49.9: (170, 24), 69.9: (170, 12)}),
+    ("valganciclovir", "oral", "", {24.9: (450, 48), 39.9: (450, 24), 59.9: (450, 12)}),
+    ("oseltamivir", "oral", "", {30: (30, 24)}),
 ]
 # Drug, route, reason, the highest value at which any dose is flagged, and how gravely.
 BANS = [
@@ -68,7 +75,12 @@ BANS = [
     ("lithium", "oral", "", 29.9, "warning"),
     ("eplerenone", "oral", "", 30, "critical"),
     ("spironolactone", "oral", "", 29.9, "warning"),
-    ("glyburide", "oral", "", 29.9, "warning"),
+    ("glyburide", "oral", "", 59.9, "warning"),
+    ("amiloride", "oral", "", 29.9, "warning"),
+    ("probenecid", "oral", "", 29.9, "warning"),
+    ("alendronate", "oral", "", 34.9, "warning"),
+    ("methotrexate", "oral", "", 29.9, "critical"),
+    ("tramadol ER", "oral", "", 29.9, "warning"),
     ("meperidine", "IV", "", 29.9, "warning"),
     ("morphine", "IV", "", 29.9, "info"),
     ("vancomycin", "IV", "", 29.9, "info"),
@@ -76,7 +88,6 @@ BANS = [
     ("dofetilide", "oral", "", 19.9, "critical"),
     ("nitrofurantoin", "oral", "", 29.9, "warning"),
     ("nitrofurantoin", "oral", "", 59.9, "info"),
-    ("trimethoprim", "oral", "", 14.9, "warning"),
 ]
 
 
@@ -86,18 +97,20 @@ def judged(drug, route, reason, value, mg, frequency="daily"):
     return outcome(verdict(chart, drug, mg, frequency, route, reasonCode=reasons))
 
 
-@pytest.mark.parametrize(("drug", "route", "reason", "bands"), CEILINGS)
-def test_both_sides_of_each_ceiling_and_edge(drug, route, reason, bands):
-    for edge, mg in bands.items():
-        assert judged(drug, route, reason, edge, mg) == "pass"
-        assert judged(drug, route, reason, edge, mg * 1.12) == "warning"
-        assert judged(drug, route, reason, edge + 0.1, mg * 1.12) == "pass"
+@pytest.mark.parametrize(("drug", "route", "reason", "bands"), LIMITS)
+def test_both_sides_of_each_limit_and_edge(drug, route, reason, bands):
+    for edge, (mg, hours) in bands.items():
+        every = f"Q{hours}H"
+        assert judged(drug, route, reason, edge, mg, every) == "pass"
+        assert judged(drug, route, reason, edge, mg * 1.12, every) == "warning"
+    # The highest band's dose may be the ceiling for one dose, so more is given by giving it sooner.
+    assert judged(drug, route, reason, edge + 0.1, mg * 0.6, f"Q{hours // 2}H") in ("pass", "info")
 
 
 @pytest.mark.parametrize(("drug", "route", "reason", "edge", "severity"), BANS)
 def test_both_sides_of_each_ban(drug, route, reason, edge, severity):
-    assert judged(drug, route, reason, edge, 0.1) == severity
-    assert judged(drug, route, reason, edge + 0.1, 0.1) != severity
+    assert judged(drug, route, reason, edge, 0.1, "weekly") == severity
+    assert judged(drug, route, reason, edge + 0.1, 0.1, "weekly") != severity
 
 
 @pytest.mark.parametrize(
@@ -155,22 +168,24 @@ def test_baclofen_is_ruled_out_sooner_in_older_adults(age, egfr, expected):
     assert outcome(verdict(with_egfr(egfr, age), "baclofen", 5, "TID")) == expected
 
 
-def test_low_dose_aspirin_has_no_rule_and_is_not_withheld():
-    assert verdict(adult(), "aspirin", 325, "daily").rules == []
+def test_low_dose_aspirin_has_no_renal_rule_and_is_not_withheld():
+    assert verdict(adult(), "aspirin", 325, "daily").rules == ["aspirin ceiling"]
     assert outcome(verdict(adult(), "aspirin", 650, "Q6H")) == "warning"
     assert Bedside(adult()).withholds("aspirin|oral") is None
 
 
-def test_oral_vancomycin_has_no_rule_and_an_unknown_route_is_not_guessed():
-    assert verdict(adult(), "vancomycin", 125, "Q6H").rules == []
-    assert outcome(verdict(adult(), "acyclovir", 800, "Q4H", "")) == Gap.NO_ROUTE
+def test_oral_vancomycin_has_no_renal_rule_and_an_unknown_route_is_not_guessed():
+    assert verdict(adult(), "vancomycin", 125, "Q6H").rules == ["vancomycin ceiling"]
+    assert outcome(verdict(adult(), "acyclovir", 800, "Q8H", "")) == Gap.NO_ROUTE
 
 
 def test_every_product_with_a_rule_drug_meets_its_rule_unless_it_is_local(reference_data):
-    renal, checked = default_safety().renal, 0
-    names = {name for rule in renal.rules for name in rule.scope.names} - {"nsaid"}
+    renal, checked = default_safety().doses, 0
+    plain = [r.scope for r in renal.rules if r.kind == "renal" and not (r.scope.routes or r.forms)]
+    names = {name for scope in plain if not scope.all_of for name in scope.names}
     names |= {"ibuprofen", "diclofenac", "celecoxib", "indomethacin", "meloxicam", "ketoprofen"}
-    by_route = {"acyclovir", "vancomycin", "piperacillin", "tazobactam"}
+    # With their partners, these have a rule of their own or none.
+    partnered = {"meropenem", "emtricitabine"}
     mentions = re.compile(rf"(?:^|/ |\d (?:HR|ML) )({'|'.join(names)})\b(?! antib| immune)", re.I)
     for file in ("clinical_drug.tsv", "branded_drug.tsv"):
         with (reference_data / "terminology/dron" / file).open(encoding="utf-8") as lines:
@@ -183,6 +198,6 @@ def test_every_product_with_a_rule_drug_meets_its_rule_unless_it_is_local(refere
             if re.search("Topical|Ophthalmic|Otic|Vaginal|Medicated|Irrigation", label):
                 assert not ruled, label
             elif re.search("Oral (Tablet|Capsule)|Inject", label):
-                assert named - by_route <= ruled, label
+                assert named - partnered <= ruled, label
             checked += 1
     assert checked > 2000

@@ -80,8 +80,9 @@ def assert_conforming_cards(response):
     assert list(response) == ["cards"]
     cards = response["cards"]
     assert len(cards) <= 3
-    seriousness = [["critical", "warning", "info"].index(card["indicator"]) for card in cards]
-    assert seriousness == sorted(seriousness)
+    # A draft's own warning comes before a graver one on an active order.
+    is_remark = [card["indicator"] == "info" for card in cards]
+    assert is_remark == sorted(is_remark)
     for card in cards:
         assert card["source"]["topic"]["code"].isalnum()
         for suggestion in card.get("suggestions", []):

@@ -1,101 +1,111 @@
-"""An order that breaks a band, and how that is said."""
+"""An order that breaks a band, how grave that is, and how it is said."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from app.safety.dosing.bands import BandMatch
-from app.safety.dosing.exposure import Dose
+from app.safety.dosing.exposure import Dose, Subject
 from app.safety.dosing.indications import in_words
-from app.safety.dosing.limits import Excess, excess_over, limit_in_words, regimen_within
-from app.safety.dosing.rules import Band, BandAction, Subject, Variant
-from app.safety.findings import SEVERITIES, Regimen, Severity
+from app.safety.dosing.limits import GROSS, Excess, excess_over
+from app.safety.dosing.rules import (
+    IN_ACUTE_INJURY,
+    Band,
+    BandAction,
+    Circumstance,
+    DoseRule,
+    Variant,
+)
+from app.safety.findings import SEVERITIES, Severity
 from app.safety.gaps import Gap, in_order
 from app.safety.kidney import Kidney
 
 _CONDITIONAL = "This holds only if that is the indication."
-_CONTINUOUS = "Continuous dialysis may call for more than the label's limit."
+_BY_ROUTE = {"oral": "by mouth", "injection": "by injection", "rectal": "rectally"}
 
 
 @dataclass(frozen=True, slots=True)
 class Breach:
+    rule: DoseRule
     variant: Variant
     band: Band
     basis: str
-    excess: Excess | None
+    """What puts the patient in the band, in words."""
+    excess: Excess | None = None
     """None unless the band is a limit."""
 
-    def strictness(self, weight: float | None) -> tuple[bool, int, float]:
-        rank = SEVERITIES.index(self.band.severity) - bool(self.excess and self.excess.as_needed)
-        return self.band.action is BandAction.AVOID, rank, -self.band.most_mg_a_day(weight)
-
     def severity(self, kidney: Kidney) -> Severity:
-        is_milder = self.excess and (self.excess.as_needed or kidney.continuous_dialysis)
-        return SEVERITIES[max(SEVERITIES.index(self.band.severity) - bool(is_milder), 0)]
+        rank, excess = SEVERITIES.index(self.band.severity), self.excess
+        if excess is None:
+            # The patient has not yet reached the threshold of a contraindication.
+            is_early = self.basis == IN_ACUTE_INJURY and self.band.edge is not None
+            return SEVERITIES[min(rank, 1)] if is_early else self.band.severity
+        if self.rule.kind == "dose":
+            return self.band.severity if excess.is_likely else "info"
+        is_guessed = kidney.continuous_dialysis and self.band.edge and excess.factor <= GROSS
+        return SEVERITIES[max(rank - bool(is_guessed or not excess.is_likely), 0)]
 
-    def suggestion(self, dose: Dose, kidney: Kidney) -> Regimen | None:
-        if self.excess is None or not self.excess.alone:
-            return None
-        return regimen_within(self.band, dose, kidney.weight)
+    def rank(self, kidney: Kidney) -> int:
+        return SEVERITIES.index(self.severity(kidney))
 
-    def finding(self, subject: Subject) -> str:
-        """One sentence that stands alone, as a card's summary."""
-        if (excess := self.excess) is not None:
-            ordered = f"{'up to ' if excess.as_needed else ''}{excess.ordered}"
-            limit = f"{limit_in_words(self.band)}{_purpose(self.variant)}"
-            words = f"{ordered}; the limit {self.basis} is {limit}"
-        elif self.band.action is BandAction.REVIEW:
-            words = f"review {self.basis}"
-        else:
-            words = avoid_in_words(self.variant, self.band, self.basis)
-        return f"{' / '.join(subject).capitalize()}: {words[0].lower()}{words[1:]}."
+    def strictness(self, kidney: Kidney) -> tuple[bool, int, float]:
+        factor = self.excess.factor if self.excess else 0
+        return self.band.action is BandAction.AVOID, self.rank(kidney), factor
+
+    @property
+    def in_words(self) -> str:
+        """The finding, without the drug's name."""
+        band, basis = self.band, self.basis
+        purpose = f" for {in_words(self.variant)}" if self.variant.indications else ""
+        if self.excess is not None:
+            name = " ".join(filter(None, [*self._name_of_limit(), basis]))
+            return f"{self.excess.ordered}; the {name} is {self.excess.allowed}{purpose}"
+        if band.action is BandAction.REVIEW:
+            return f"Review {basis}"
+        verdict = "Avoid"
+        if Circumstance.STARTING in band.criteria.circumstances:
+            verdict = "Do not start"
+        elif band.severity == "critical" and basis != IN_ACUTE_INJURY:
+            verdict = "Contraindicated"
+        form = f" the {' or '.join(sorted(self.rule.forms))} form" if self.rule.forms else ""
+        edge = f" (threshold {band.edge})" if band.edge and basis.startswith("at ") else ""
+        return f"{verdict}{form if verdict == 'Avoid' else ''}{purpose} {basis}{edge}"
+
+    def _name_of_limit(self) -> list[str]:
+        if self.rule.kind == "renal":
+            return ["limit"]
+        if routes := self.rule.exact_routes:
+            return [" or ".join(sorted(routes)), "ceiling"]
+        route, *more = self.rule.scope.routes or [""]
+        return ["ceiling", "" if more else _BY_ROUTE.get(route, "")]
 
     @property
     def if_indicated(self) -> str:
         """What holds instead, should this variant's indication be the true one."""
-        if self.band.action is BandAction.LIMIT:
-            return f"For {in_words(self.variant)}, the limit is {limit_in_words(self.band)}."
+        if self.excess is not None:
+            return f"For {in_words(self.variant)}, the limit is {self.excess.allowed}."
         return f"For {in_words(self.variant)}, {self.band.action} it."
 
 
-def message_of(
-    breaches: Sequence[Breach], subject: Subject, certain: bool, gaps: set[Gap], kidney: Kidney
-) -> str:
+def breach_of(
+    unbroken: Breach, own: Sequence[Dose], others: Sequence[Sequence[Dose]], time: float
+) -> tuple[Breach | None, set[Gap]]:
+    """Holds doses against a band. Also gives what could not be read of them."""
+    band = unbroken.band
+    if band.action is BandAction.LIMIT:
+        excess, unread = excess_over(band.limit, own, others, time)
+        rule, variant, basis = unbroken.rule, unbroken.variant, unbroken.basis
+        return Breach(rule, variant, band, basis, excess) if excess else None, unread
+    is_one_off = band.action is BandAction.REVIEW and all(dose.step.is_single for dose in own)
+    return None if is_one_off or band.action is BandAction.ALLOW else unbroken, set()
+
+
+def message_of(breaches: Sequence[Breach], subject: Subject, is_sure: bool, gaps: set[Gap]) -> str:
     """`breaches` are those of each possible indication, the most permissive first."""
     breach, *stricter = breaches
-    sentences = [breach.finding(subject), breach.band.note, "" if certain else _CONDITIONAL]
+    words = breach.in_words
+    sentences = [f"{' / '.join(subject).capitalize()}: {words[0].lower()}{words[1:]}."]
+    sentences += [breach.band.note, "" if is_sure else _CONDITIONAL]
     sentences += [other.if_indicated for other in stricter]
-    sentences += [gap.explanation for gap in in_order(gaps.union(kidney.doubts))]
-    if breach.excess and kidney.continuous_dialysis:
-        sentences.append(_CONTINUOUS)
+    # An override is kept by its message, which therefore must not change as time passes.
+    lasting = gaps - {Gap.STALE, Gap.OTHER_ORDER} if breach.rule.kind == "renal" else set()
+    sentences += [gap.explanation for gap in in_order(lasting)]
     return " ".join(filter(None, sentences))
-
-
-def breach_of(
-    variant: Variant,
-    match: BandMatch,
-    own: Sequence[Dose],
-    others: Sequence[Sequence[Dose]],
-    time: float,
-) -> tuple[Breach | None, set[Gap]]:
-    """With what could not be read of the doses."""
-    band = match.band
-    if band is None or band.action is BandAction.ALLOW:
-        return None, set()
-    if band.action is BandAction.LIMIT:
-        excess, unread = excess_over(band, own, others, time)
-        return Breach(variant, band, match.basis, excess) if excess else None, unread
-    if band.action is BandAction.REVIEW and all(dose.step.is_single for dose in own):
-        return None, set()
-    return Breach(variant, band, match.basis, None), set()
-
-
-def avoid_in_words(variant: Variant, band: Band, basis: str) -> str:
-    verdict = "Contraindicated" if band.severity == "critical" else "Avoid"
-    if band.criteria.starting:
-        verdict = "Do not start"
-    edge = f" (threshold {band.edge})" if band.edge and basis.startswith("at ") else ""
-    return f"{verdict}{_purpose(variant)} {basis}{edge}"
-
-
-def _purpose(variant: Variant) -> str:
-    return f" for {in_words(variant)}" if variant.indications else ""

@@ -1,86 +1,116 @@
-"""How much of one ingredient an order gives in a day, with the orders that overlap it."""
+"""How much of one ingredient an order gives, and which other orders run beside it."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from app.safety.dosing.rules import Subject
-from app.safety.gaps import Gap
+from app.safety.findings import milligrams
 from app.terminology.drugs import Drug
 from app.timeline.clock import DAY
 from app.timeline.dosing import Step
 from app.timeline.events import Event
 
+Subject = tuple[str, ...]
+"""The ingredient that a rule is about, or those of a combination whose masses are added."""
+DosingWeight = Literal["actual", "adjusted", "ideal"]
+Weights = dict[DosingWeight, float]
+"""A patient's weights in kilograms. Empty when none is on record."""
+
+DOSES = "doses"
+"""The unit of an amount that counts doses, whatever their size."""
 _UNREAD = (Step(),)
-_ALTERNATE_DAYS = 0.5
+_NEVER_INFUSED = ("intramuscular", "subcutaneous")
+# "Every 5 minutes as needed" is meant for one episode, and not for 288 doses a day.
+_DOSES_IN_AN_EPISODE = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Amount:
+    """A quantity of a drug, such as 500 mg, 7 mg/kg, 40 mEq or 3 doses."""
+
+    size: float
+    unit: str = "mg"
+    per_kg: DosingWeight | None = None
+
+    def __str__(self) -> str:
+        if self.unit == "mg":
+            words = milligrams(self.size)
+        else:
+            number = f"{self.size:,.0f}" if self.size >= 100 else f"{self.size:.3g}"
+            words = f"{number} {self.unit.removesuffix('s') if number == '1' else self.unit}"
+        if self.per_kg is None:
+            return words
+        return f"{words}/kg" if self.per_kg == "actual" else f"{words}/kg ({self.per_kg} weight)"
 
 
 class Dose(NamedTuple):
     """One step of an order, in terms of the ingredient that a rule is about."""
 
     step: Step
-    mg: float | None
-    mg_per_kg: float | None
+    size: float | None
+    """One dose in `unit`, for each kilogram if the step is by weight."""
+    unit: str
+    weights: Weights
     starts_at: float
     ends_at: float
-
-    @property
-    def times_a_day(self) -> float:
-        """With no frequency, one dose is the least that the order can mean."""
-        per_day, count = self.step.per_day, self.step.count
-        if self.step.is_single or per_day is None:
-            return count or 1.0
-        return min(per_day, count or math.inf)
-
-    def times_on_worst_day(self, hours: float) -> float:
-        """Against a limit for so many hours. Days without a dose do not make up for the others."""
-        step = self.step
-        if not (step.weekdays or step.worst_day or (step.per_day or 1) < _ALTERNATE_DAYS):
-            return self.times_a_day
-        return max(self.times_a_day, (step.most_per_day or 1) * 24 / max(hours, 24))
+    may_be_bag: bool
+    """An injection with no timing, whose amount may be all that is in an infusion's bag."""
 
     @property
     def has_frequency(self) -> bool:
         return self.step.per_day is not None or self.step.count is not None
 
+    @property
+    def is_one_off(self) -> bool:
+        """All of it is given within a day. A dose with no frequency may well be."""
+        count, per_day = self.step.count, self.step.per_day
+        return per_day is None or (count is not None and count <= max(per_day, 1))
 
-@dataclass(slots=True)
-class Total:
-    mg: float = 0.0
-    mg_per_kg: float = 0.0
-    times_a_day: float = 0.0
-    """Of the doses that repeat."""
-    orders: int = 0
-    gaps: set[Gap] = field(default_factory=set)
+    def measured_as(self, limit: Amount) -> float | None:
+        """One dose in the terms of `limit`. None for another unit, or for want of a weight."""
+        if limit.unit == DOSES:
+            return 1.0
+        if self.size is None or self.unit != limit.unit:
+            return None
+        kg, cap = self.weights.get(limit.per_kg or "actual"), self.step.cap or math.inf
+        if self.step.per_kg and limit.per_kg:
+            return min(self.size, cap / kg) if kg else self.size
+        if self.step.per_kg:
+            return min(self.size * kg, cap) if kg else None
+        if limit.per_kg:
+            return self.size / kg if kg else None
+        return self.size
 
-    def amount(self, per_kg: bool) -> float:
-        return self.mg_per_kg if per_kg else self.mg
+    def times_in(self, hours: float) -> float:
+        """Doses on the worst day, or in a longer period. With no frequency, one is the least."""
+        step = self.step
+        if step.is_single or step.per_day is None:
+            return step.count or 1.0
+        if step.as_needed and step.per_day > 24 and step.worst_day is None:
+            return min(step.count or _DOSES_IN_AN_EPISODE, step.per_day)
+        days = min(hours / 24, step.days or math.inf)
+        return max(step.most_per_day or 0, min(step.per_day * days, step.count or math.inf))
 
 
 def doses_of(
-    order: Event, drug: Drug, subject: Subject, weight: float | None, time: float
+    order: Event, drug: Drug, subject: Subject, weights: Weights, time: float
 ) -> list[Dose]:
-    steps = (order.dosing.steps if order.dosing else ()) or _UNREAD
+    can_be_infused = drug.route in ("injection", "unknown") and order.route not in _NEVER_INFUSED
     doses = []
-    for step in steps:
-        amount = _amount_of(step, drug, subject)
-        if step.per_kg:
-            mg, mg_per_kg = (amount * weight if amount and weight else None), amount
-            if mg and weight and step.cap and mg > step.cap:
-                mg, mg_per_kg = step.cap, step.cap / weight
-        else:
-            mg, mg_per_kg = amount, (amount / weight if amount and weight else None)
+    for step in (order.dosing.steps if order.dosing else ()) or _UNREAD:
         start = min(order.known_at, time) if step.starts_at is None else step.starts_at
         # A later phase begins at a time that is not known, so its length cannot end it.
         end = _end_of(step, math.inf if step.phase else start)
-        doses.append(Dose(step, mg, mg_per_kg, start, end))
+        may_be_bag = can_be_infused and step.per_day is None and step.count is None
+        size, unit = _size_of(step, drug, subject), step.unit or "mg"
+        doses.append(Dose(step, size, unit, weights, start, end, may_be_bag))
     return doses
 
 
-def _amount_of(step: Step, drug: Drug, subject: Subject) -> float | None:
+def _size_of(step: Step, drug: Drug, subject: Subject) -> float | None:
     if drug.ingredients == subject:
-        return step.mg
+        return step.amount if step.unit else step.mg
     if len(step.parts) != len(drug.ingredients):
         return None
     return sum(mg for name, mg in zip(drug.ingredients, step.parts, strict=True) if name in subject)
@@ -103,72 +133,34 @@ def still_to_come(doses: Sequence[Dose], time: float) -> Sequence[Dose]:
     return [dose for dose in doses if dose.ends_at > time] or [max(doses, key=lambda d: d.ends_at)]
 
 
-def totals(
-    own: Sequence[Dose],
-    others: Sequence[Sequence[Dose]],
-    time: float,
-    per_kg: bool,
-    hours: float = 24,
-) -> Iterator[Total]:
-    """The day's total at each moment that something starts while one of `own` is running."""
-    starts = {max(dose.starts_at, time) for order in (own, *others) for dose in order}
-    for moment in sorted(starts):
-        running = _running(own, moment)
-        if not running and moment == time and all(dose.ends_at <= time for dose in own):
-            yield _total([own], per_kg, hours)
-        for phase in _phases(running):
-            beside = (_heaviest(_running(order, moment), per_kg) for order in others)
-            yield _total([phase, *filter(None, beside)], per_kg, hours)
+def total(doses: Sequence[Dose], limit: Amount, hours: float) -> float:
+    """What can be read of these doses over a period, in the terms of `limit`."""
+    sizes = [(dose.measured_as(limit) or 0) * dose.times_in(hours) for dose in doses]
+    if hours > 24 or not any(dose.step.weekdays for dose in doses):
+        return sum(sizes)
+    given = list(zip(sizes, (dose.step.weekdays or range(7) for dose in doses), strict=True))
+    return max(sum(size for size, days in given if day in days) for day in range(7))
 
 
-def _running(doses: Sequence[Dose], moment: float) -> list[Dose]:
-    return [dose for dose in doses if dose.starts_at <= moment < dose.ends_at]
+def overlaps(
+    own: Sequence[Dose], others: Sequence[Sequence[Dose]], time: float, limit: Amount
+) -> Iterator[list[Sequence[Dose]]]:
+    """Each set of orders that run together while `own` does, as their doses, with `own` first.
+
+    Of another order's phases, the one that weighs most against `limit` is taken.
+    """
+    if len(own) == 1 and not others:
+        yield [own]
+        return
+    if all(dose.ends_at <= time for dose in own):
+        yield [own]
+    for moment in sorted({max(d.starts_at, time) for order in (own, *others) for d in order}):
+        for phase in _phases(own, moment):
+            beside = filter(None, (_phases(order, moment) for order in others))
+            yield [phase, *(max(each, key=lambda p: total(p, limit, 24)) for each in beside)]
 
 
-def _phases(doses: Sequence[Dose]) -> list[list[Dose]]:
-    numbers = sorted({dose.step.phase for dose in doses})
-    return [[dose for dose in doses if dose.step.phase == number] for number in numbers]
-
-
-def _heaviest(doses: Sequence[Dose], per_kg: bool) -> list[Dose]:
-    def size(phase: list[Dose]) -> tuple[float, int]:
-        total = _total([phase], per_kg)
-        return total.amount(per_kg), len(total.gaps)
-
-    return max(_phases(doses), key=size, default=[])
-
-
-def _total(orders: Sequence[Sequence[Dose]], per_kg: bool, hours: float = 24) -> Total:
-    """Of the worst day of the week."""
-    total = _sum(orders, per_kg, hours)
-    if hours > 24 or not any(dose.step.weekdays for doses in orders for dose in doses):
-        return total
-    days = (
-        [[d for d in doses if day in (d.step.weekdays or [day])] for doses in orders]
-        for day in range(7)
-    )
-    worst = max((_sum(day, per_kg, hours) for day in days), key=lambda t: t.amount(per_kg))
-    worst.gaps = total.gaps
-    return worst
-
-
-def _sum(orders: Sequence[Sequence[Dose]], per_kg: bool, hours: float) -> Total:
-    total = Total(orders=len(orders))
-    for place, doses in enumerate(orders):
-        for dose in doses:
-            times = dose.times_on_worst_day(hours)
-            total.mg += (dose.mg or 0) * times
-            total.mg_per_kg += (dose.mg_per_kg or 0) * times
-            if dose.step.per_day is not None and not dose.step.is_single:
-                total.times_a_day += max(dose.step.per_day, times)
-            total.gaps.update(Gap.OTHER_ORDER if place else gap for gap in gaps_of(dose, per_kg))
-    return total
-
-
-def gaps_of(dose: Dose, per_kg: bool) -> Iterator[Gap]:
-    if (dose.mg_per_kg if per_kg else dose.mg) is None:
-        yield Gap.NO_WEIGHT if dose.mg or dose.mg_per_kg else Gap.NO_DOSE
-    if not dose.has_frequency:
-        yield Gap.NO_FREQUENCY
-    if dose.step.doubtful:
-        yield Gap.UNCLEAR_DOSAGE
+def _phases(doses: Sequence[Dose], moment: float) -> list[list[Dose]]:
+    running = [dose for dose in doses if dose.starts_at <= moment < dose.ends_at]
+    numbers = sorted({dose.step.phase for dose in running})
+    return [[dose for dose in running if dose.step.phase == number] for number in numbers]

@@ -1,56 +1,93 @@
-"""Which variants of a rule may apply, by what the drug is given for."""
+"""What a drug is given for, and so which variants of a rule may apply."""
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
-from app.safety.dosing.rules import Rule, Variant
+from app.safety.dosing.rules import DoseRule, Variant
 from app.safety.tables import built_in, lines_of
-from app.terminology.drugs.phrases import plain
+from app.terminology.drugs.phrases import Phrases, words_of
 from app.timeline.chart import Chart
 from app.timeline.clock import DAY
 from app.timeline.dosing import OTHER_REASON
 
-_DAYS = "diagnosis counts for days"
+_DAYS, _PREVENTED = "diagnosis counts for days", "if prevented"
+# These rows of the table hold the words around an indication.
+_PREVENTION, _DOUBT, _FILLER = "(prevention)", "(doubt)", "(filler)"
 
 
-class _Indications(NamedTuple):
-    by_wording: dict[str, str]
+class _IndicationTable(NamedTuple):
+    wording: Phrases[str]
+    if_prevented: dict[str, str]
     diagnosis_counts_for: dict[str, float]
 
 
+class _Reason(NamedTuple):
+    indications: frozenset[str]
+    """Empty when it was not understood."""
+    is_whole: bool
+    """Nothing in it was left unread."""
+
+
+class PossibleUses(NamedTuple):
+    """The variants of a rule that an order may fall under."""
+
+    variants: Sequence[Variant]
+    is_proven: bool
+    """No other variant can be the true one."""
+
+
 @cache
-def _table() -> _Indications:
-    table = _Indications({}, {})
-    for line in lines_of(built_in("indications.csv"), ["indication", _DAYS, "wording"]):
-        name = line.concept("indication", line["indication"])
-        table.by_wording.update(dict.fromkeys(map(plain, [name, *line.listed("wording")]), name))
+def _table() -> _IndicationTable:
+    table = _IndicationTable(Phrases(), {}, {})
+    for line in lines_of(built_in("indications.csv"), ["indication", _DAYS, _PREVENTED, "wording"]):
+        name = line["indication"]
+        if name not in (_PREVENTION, _DOUBT, _FILLER, OTHER_REASON):
+            table.wording.add(name := line.concept("indication", name), name)
+        for text in line.listed("wording"):
+            table.wording.add(text, name)
+        table.if_prevented[name] = line[_PREVENTED] or name
         if line[_DAYS]:
             table.diagnosis_counts_for[name] = line.number(_DAYS) * DAY
     return table
 
 
-def possible_variants(
-    rule: Rule, reasons: Sequence[str], chart: Chart, time: float
-) -> Sequence[Variant]:
-    """By the order's own reasons, else by the patient's diagnoses, else all of them."""
-    if len(rule.variants) == 1 and not rule.variants[0].indications:
-        return rule.variants
-    stated = set(filter(None, map(_concept_of, reasons)))
-    if named := [v for v in rule.variants if not stated.isdisjoint(v.indications)]:
-        return named
-    if stated and (others := [v for v in rule.variants if OTHER_REASON in v.indications]):
-        return others
-    diagnosed = [v for v in rule.variants if any(_has(chart, i, time) for i in v.indications)]
-    return diagnosed or rule.variants
+def possible_uses(
+    rule: DoseRule, reasons: Sequence[str], chart: Chart, time: float
+) -> PossibleUses:
+    """By the order's reasons. With none, the patient's diagnoses say what is likely."""
+    variants = rule.variants
+    if len(variants) == 1 and not variants[0].indications:
+        return PossibleUses(variants, True)
+    if not reasons:
+        # A ceiling holds for an indication only on the order's own word.
+        diagnosed = [v for v in variants if any(_has(chart, i, time) for i in v.indications)]
+        return PossibleUses((diagnosed if rule.kind == "renal" else []) or variants, False)
+    read = list(map(_read, reasons))
+    known = {name for variant in variants for name in variant.indications}
+    stated = {n if n in known else OTHER_REASON for reason in read for n in reason.indications}
+    named = [variant for variant in variants if not stated.isdisjoint(variant.indications)]
+    if not (named and all(reason.indications for reason in read)):
+        return PossibleUses(variants, False)
+    return PossibleUses(named, stated <= known and all(reason.is_whole for reason in read))
 
 
-def _concept_of(reason: str) -> str:
-    """Words that are not in the table could mean anything, so they say nothing."""
-    if reason.startswith("text:"):
-        return _table().by_wording.get(plain(reason.removeprefix("text:")), "")
-    return reason
+@lru_cache(1024)
+def _read(reason: str) -> _Reason:
+    if not reason.startswith("text:"):
+        # A code that the tables lack may still be one of the rule's indications.
+        is_listed = reason != OTHER_REASON and reason in _table().if_prevented
+        return _Reason(frozenset([reason]), is_listed)
+    table = _table()
+    found = {name for _, _, name in table.wording.scan(words_of(reason.removeprefix("text:")))}
+    names = {name for name in found if name and name not in (_PREVENTION, _FILLER)}
+    if _DOUBT in names:
+        return _Reason(frozenset(), False)
+    if _PREVENTION in found:
+        # Prophylaxis alone is taken to be against thrombosis, unless it names something unknown.
+        names = {table.if_prevented[n] for n in names or ([] if None in found else [_PREVENTION])}
+    return _Reason(frozenset(names), None not in found)
 
 
 def _has(chart: Chart, indication: str, time: float) -> bool:

@@ -1,127 +1,214 @@
-"""Holding an order's doses against a band's limit."""
+"""A limit on the amount of a drug, and whether an order's doses keep it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from app.safety.dosing.exposure import Dose, Total, gaps_of, totals
-from app.safety.dosing.rules import Amount, Band
-from app.safety.findings import Regimen, milligrams
+from app.safety.dosing.exposure import DOSES, Amount, Dose, overlaps, total
+from app.safety.findings import Regimen
 from app.safety.gaps import Gap
 
+WEEK_HOURS = 168
+# From this multiple of a limit, it no longer matters that some doses may never be given.
+GROSS = 1.5
 # A dose by weight is rounded to the nearest syringe or vial.
 _ROUNDING_BY_WEIGHT = 1.1
 _ROUNDING = 1.001
+_RATE_WORDS = {1 / 60: "a minute", 1: "an hour", 24: "a day", WEEK_HOURS: "a week"}
+
+
+class Cap(NamedTuple):
+    """The most that may be given in so many hours."""
+
+    amount: Amount
+    hours: float
+
+    def __str__(self) -> str:
+        return f"{self.amount} {_RATE_WORDS.get(self.hours) or f'in {self.hours:g} h'}"
+
+
+class LabelledRegimen(NamedTuple):
+    """The largest regimen that a band allows. Only such a regimen is ever suggested."""
+
+    dose: Amount | None
+    every_hours: float
+    keep_interval: bool
+
+    @property
+    def caps(self) -> tuple[Cap, ...]:
+        """Over the fewest whole intervals that fill a day."""
+        doses = math.ceil(24 / self.every_hours - 1e-9)
+        amounts = [replace(self.dose, size=self.dose.size * doses)] if self.dose else []
+        amounts += [Amount(doses, DOSES)] if self.keep_interval else []
+        return tuple(Cap(amount, doses * self.every_hours) for amount in amounts)
+
+    def __str__(self) -> str:
+        if self.dose is None:
+            return f"at least {self.every_hours:g} h between doses"
+        if self.every_hours == 24:
+            return f"{self.dose} {'once daily' if self.keep_interval else 'a day'}"
+        every = f"{self.dose} every {self.every_hours:g} h"
+        return f"{self.caps[0]} ({every})" if self.caps[0].hours == 24 else every
+
+    def nearest_to(self, dose: Dose) -> Regimen | None:
+        """It never raises a dose or shortens an interval."""
+        step, mg = dose.step, dose.measured_as(Amount(1))
+        if mg is None or step.per_day is None or step.count:
+            return None
+        if step.continuous or step.weekdays or (step.worst_day and not step.as_needed):
+            return None  # A dose every so many hours would be another kind of order.
+        most = math.inf if self.dose is None else self.dose.size
+        if self.dose and self.dose.per_kg:
+            most = math.floor(most * dose.weights.get(self.dose.per_kg, 0))
+        every_hours = max(self.every_hours, round(24 / step.per_day))
+        return Regimen(round(min(mg, most), 3), every_hours) if most else None
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """Where a part lists several amounts, each that can be measured must be kept."""
+
+    one_dose: tuple[Amount, ...] = ()
+    totals: tuple[Cap, ...] = ()
+    """Over a day or longer, with the patient's other orders of the drug."""
+    infusion: tuple[Cap, ...] = ()
+    """Without one, an infusion counts towards the totals."""
+    load: tuple[Amount, ...] = ()
+    """A one-off dose up to this, which may be divided over a day, is free of the rest."""
+    regimen: LabelledRegimen | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Excess:
+    """By how much an order passes a limit."""
+
     ordered: str
-    """What was ordered, in words."""
-    as_needed: bool
-    """The limit is passed only if as-needed doses are taken."""
-    alone: bool
+    allowed: str
+    factor: float
+    is_likely: bool = True
+    """False when it is slight, and rests on as-needed or one-off doses."""
+    is_alone: bool = True
     """No other order had to be added to it."""
 
 
 def excess_over(
-    band: Band, own: Sequence[Dose], others: Sequence[Sequence[Dose]], time: float
+    limit: Limit, own: Sequence[Dose], others: Sequence[Sequence[Dose]], time: float
 ) -> tuple[Excess | None, set[Gap]]:
-    gaps: set[Gap] = set()
-    if (ceiling := band.single_dose) is not None:
-        # A loading dose has its own ceiling, and is no part of the daily dose. A dose with no
-        # frequency may be either, so it is held against both.
-        loads = [dose for dose in own if _is_load(dose, ceiling) or not dose.has_frequency]
-        excess, gaps = _load_excess(ceiling, loads)
-        own, *others = ([d for d in doses if not _is_load(d, ceiling)] for doses in (own, *others))
-        if excess or not own:
-            return excess, gaps
-    worst, unread = _worst(band, own, others, time)
-    if worst is None:
-        return None, gaps | unread
-    regular = _scheduled(own)
-    scheduled = regular and _worst(band, regular, list(map(_scheduled, others)), time)[0]
-    return Excess(_in_words(band, worst), not scheduled, worst.orders == 1), gaps
+    """The worst excess, with what could not be read of the doses."""
+    gaps = {gap for dose in own for gap in _gaps_of(limit, dose)}
+    own = [dose for dose in own if not _is_load(limit, dose) and not _is_bag(limit, dose)]
+    found = [excess for dose in own for excess in _excesses_of_one(limit, dose)]
+    if limit.totals and (own := _counted(limit, own)):
+        others = [doses for order in others if (doses := _counted(limit, order))]
+        for cap in limit.totals:
+            # What is said of an order that is too much alone must not vary with its neighbours.
+            for beside in ([], others) if others else ([],):
+                for orders in overlaps(own, beside, time, cap.amount):
+                    found += _excess_in_total(limit, cap, orders)
+                    if any(_gaps_of(limit, dose) for order in orders[1:] for dose in order):
+                        gaps.add(Gap.OTHER_ORDER)
+    # Between equals, a total says more than one dose does.
+    worst = max(reversed(found), key=lambda e: (e.is_likely, e.is_alone, e.factor), default=None)
+    return worst, gaps
 
 
-def _is_load(dose: Dose, ceiling: Amount) -> bool:
-    """Under a stated ceiling, a load may also be divided over one day, as digoxin's is."""
-    step = dose.step
-    in_one_day = step.count is not None and step.count <= (step.per_day or step.count)
-    return step.is_single or (in_one_day and math.isfinite(ceiling.mg))
+def _exceeds(size: float, limit: Amount) -> bool:
+    return size > limit.size * (_ROUNDING_BY_WEIGHT if limit.per_kg else _ROUNDING)
 
 
-def _scheduled(doses: Sequence[Dose]) -> list[Dose]:
-    return [dose for dose in doses if not dose.step.as_needed]
+def _is_load(limit: Limit, dose: Dose) -> bool:
+    if not (limit.load and dose.is_one_off):
+        return False
+    if math.isinf(limit.load[0].size):
+        return dose.times_in(24) <= 1
+    return not any(_exceeds(total([dose], amount, 24), amount) for amount in limit.load)
 
 
-def _exceeds(amount: float, limit: Amount) -> bool:
-    return amount > limit.mg * (_ROUNDING_BY_WEIGHT if limit.per_kg else _ROUNDING)
+def _is_bag(limit: Limit, dose: Dose) -> bool:
+    if not (limit.infusion and dose.may_be_bag):
+        return False
+    sizes = [(dose.measured_as(amount) or 0, amount) for amount in limit.one_dose]
+    return not sizes or any(_exceeds(*pair) for pair in sizes)
 
 
-def _load_excess(limit: Amount, loads: Sequence[Dose]) -> tuple[Excess | None, set[Gap]]:
-    gaps: set[Gap] = set()
-    for dose in loads if math.isfinite(limit.mg) else ():
-        amount = ((dose.mg_per_kg if limit.per_kg else dose.mg) or 0) * dose.times_a_day
-        if _exceeds(amount, limit):
-            ordered = f"{Amount(amount, limit.per_kg)} as a load"
-            return Excess(ordered, dose.step.as_needed, alone=True), gaps
-        gaps.update(gaps_of(dose, limit.per_kg))
-    return None, gaps
+def _counted(limit: Limit, doses: Sequence[Dose]) -> list[Dose]:
+    """Those that count towards the totals."""
+    return [
+        dose
+        for dose in doses
+        if not (dose.step.continuous and limit.infusion)
+        and not (_is_load(limit, dose) or _is_bag(limit, dose))
+    ]
 
 
-def _worst(
-    band: Band, own: Sequence[Dose], others: Sequence[Sequence[Dose]], time: float
-) -> tuple[Total | None, set[Gap]]:
-    daily, single = band.daily, band.single_dose
-    per_kg = daily is not None and daily.per_kg
-    over, gaps = [], set()
-    for total in totals(own, others, time, per_kg, band.every_hours):
-        too_much = daily is not None and _exceeds(total.amount(per_kg), daily)
-        if too_much and single and not total.gaps.isdisjoint((Gap.NO_FREQUENCY, Gap.OTHER_ORDER)):
-            # With no frequency, it may well be a loading dose.
-            too_much = total.times_a_day > 0 and Gap.NO_FREQUENCY not in total.gaps
-        if too_much or _too_often(band, total):
-            over.append(total)
-        gaps |= total.gaps if daily else total.gaps - {Gap.NO_DOSE, Gap.NO_WEIGHT}
-    return max(over, key=lambda total: total.amount(per_kg), default=None), gaps
-
-
-def _too_often(band: Band, total: Total) -> bool:
-    return band.keep_interval and total.times_a_day > 24 / band.every_hours * _ROUNDING
-
-
-def _in_words(band: Band, total: Total) -> str:
-    parts = [f"{milligrams(total.mg)} a day"] if total.mg else []
-    if total.mg_per_kg and (not total.mg or (band.dose and band.dose.per_kg)):
-        by_weight = Amount(total.mg_per_kg, per_kg=True)
-        parts.append(f"({by_weight})" if parts else f"{by_weight} a day")
-    if _too_often(band, total):
-        parts.append(f"{'in doses ' if parts else ''}every {24 / total.times_a_day:.3g} h")
-    if total.orders > 1:
-        parts.append(f"across {total.orders} orders")
-    return " ".join(parts)
-
-
-def limit_in_words(band: Band) -> str:
-    if band.dose is None:
-        return f"at least {band.every_hours:g} h between doses"
-    if band.every_hours == 24:
-        limit = f"{band.dose} {'once daily' if band.keep_interval else 'a day'}"
+def _gaps_of(limit: Limit, dose: Dose) -> list[Gap]:
+    if _is_bag(limit, dose):
+        return [Gap.NO_RATE]
+    if _is_load(limit, dose):
+        amounts = list(limit.load)
+    elif dose.step.continuous:
+        amounts = [cap.amount for cap in limit.infusion or limit.totals]
     else:
-        limit = f"{band.daily} a day ({band.dose} every {band.every_hours:g} h)"
-    single = band.single_dose
-    return f"{limit}, or {single} as a load" if single and math.isfinite(single.mg) else limit
+        amounts = [*limit.one_dose, *(cap.amount for cap in limit.totals)]
+    gaps = [] if amounts else [Gap.NO_LIMIT]
+    amounts = [amount for amount in amounts if amount.unit != DOSES and amount.size < math.inf]
+    if amounts and all(dose.measured_as(amount) is None for amount in amounts):
+        is_comparable = dose.size and any(amount.unit == dose.unit for amount in amounts)
+        gaps.append(Gap.NO_WEIGHT if is_comparable else Gap.NO_DOSE)
+    if limit.totals and not dose.has_frequency:
+        gaps.append(Gap.NO_FREQUENCY)
+    return [*gaps, Gap.UNCLEAR_DOSAGE] if dose.step.doubtful else gaps
 
 
-def regimen_within(band: Band, dose: Dose, weight: float | None) -> Regimen | None:
-    """The nearest regimen that keeps the limit. It never raises a dose or shortens an interval."""
-    if dose.mg is None or dose.step.per_day is None or dose.step.count is not None:
-        return None
-    if dose.step.continuous or dose.step.weekdays:
-        return None  # A dose every so many hours would be another kind of order.
-    most = math.inf if band.dose is None else band.dose.mg
-    if band.dose is not None and band.dose.per_kg:
-        most = math.floor(most * (weight or 0))
-    every_hours = max(band.every_hours, round(24 / dose.step.per_day))
-    return Regimen(round(min(dose.mg, most), 3), every_hours) if most else None
+def _excesses_of_one(limit: Limit, dose: Dose) -> Iterator[Excess]:
+    if dose.step.continuous:
+        hours = 24 * min(dose.step.days or 1, 1)
+        for cap in limit.infusion:
+            if _exceeds(
+                rate := (dose.measured_as(cap.amount) or 0) * cap.hours / hours, cap.amount
+            ):
+                ordered = Cap(replace(cap.amount, size=rate), cap.hours)
+                yield Excess(str(ordered), str(cap), rate / cap.amount.size)
+        return
+    for amount in limit.one_dose:
+        if _exceeds(size := dose.measured_as(amount) or 0, amount):
+            is_the_regimen = limit.regimen is not None and limit.regimen.dose == amount
+            allowed = f"{limit.regimen}" if is_the_regimen else f"{amount} a dose"
+            words = f"{replace(amount, size=size)} in one dose"
+            yield Excess(words, allowed + _or_load(limit, dose), size / amount.size)
+
+
+def _excess_in_total(limit: Limit, cap: Cap, orders: Sequence[Sequence[Dose]]) -> list[Excess]:
+    doses = [dose for order in orders for dose in order]
+    if not _exceeds(size := total(doses, cap.amount, cap.hours), cap.amount):
+        return []
+    ordered = str(Cap(replace(cap.amount, size=size), cap.hours))
+    if any(dose.step.as_needed for dose in doses):
+        ordered = f"up to {ordered}"
+    if len(orders) > 1:
+        ordered += f" across {len(orders)} orders"
+    is_the_regimen = limit.regimen is not None and cap in limit.regimen.caps
+    allowed = f"{limit.regimen if is_the_regimen else cap}{_or_load(limit, doses[0])}"
+    factor = size / cap.amount.size
+    return [Excess(ordered, allowed, factor, _is_likely(cap, orders), len(orders) == 1)]
+
+
+def _is_likely(cap: Cap, orders: Sequence[Sequence[Dose]]) -> bool:
+    """Whether the standing doses leave no room for one as needed, or the excess is gross."""
+    doses, (limit, hours) = [dose for order in orders for dose in order], cap
+    standing = total([d for d in doses if not (d.step.as_needed or d.step.is_single)], limit, hours)
+    optional = [[dose for dose in order if dose.step.as_needed] for order in orders]
+    one_more = max((d.measured_as(limit) or 0 for order in optional for d in order), default=0)
+    if _exceeds(standing + one_more, limit):
+        return True
+    if any(dose.step.is_single for dose in orders[0]):
+        optional.append([dose for dose in doses if dose.step.is_single])
+    # Patients seldom take two as-needed orders in full, so only the largest is added.
+    most = standing + max(total(order, limit, hours) for order in optional)
+    return limit.unit != DOSES and most * _ROUNDING >= limit.size * GROSS
+
+
+def _or_load(limit: Limit, dose: Dose) -> str:
+    is_stated = limit.load and limit.load[0].size < math.inf
+    return f", or {limit.load[0]} as a load" if is_stated and dose.is_one_off else ""

@@ -1,13 +1,17 @@
-"""Reading a renal rule pack. docs/safety.md describes its columns."""
+"""Reading a renal pack and the table of ceilings. docs/doses.md describes their columns."""
 
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from difflib import get_close_matches
+from typing import Literal, get_args
 
 from app.csv_tables import did_you_mean
 from app.errors import InvalidInput
-from app.safety.dosing.rules import Amount, Band, BandAction, Criteria, Rule, Variant
+from app.safety.dosing.exposure import DOSES, Amount, DosingWeight
+from app.safety.dosing.limits import WEEK_HOURS, Cap, LabelledRegimen, Limit
+from app.safety.dosing.rules import Band, BandAction, Circumstance, Criteria, DoseRule, Variant
 from app.safety.findings import SEVERITIES
 from app.safety.kidney import KidneyMeasure
 from app.safety.matching import DrugMatcher
@@ -17,17 +21,19 @@ from app.site.fields import SiteFile
 from app.site.profile import SafetySettings
 from app.terminology.drugs import Lexicon
 from app.terminology.drugs.amounts import dose_unit
+from app.terminology.drugs.forms import exact_routes, release_forms
 from app.timeline.dosing import OTHER_REASON
 
-_SUBJECTS = ("age", "weight", "creatinine", "daily mg")
-_RULE_COLUMNS = ("drug", "except", "route", "measure")
-_LIMIT_COLUMNS = ("dose", "every hours", "keep interval")
-_COLUMNS = (
-    *("rule", *_RULE_COLUMNS, "indication", "up to", "only if", "action", *_LIMIT_COLUMNS),
+_SUBJECTS = ("age", "weight", "creatinine", "clearance", "daily mg")
+_SHARED_BY_A_RULE = ("drug", "except", "route", "form", "measure")
+_REGIMEN = ("dose", "every hours", "keep interval")
+_CAPS = ("one dose", "a day", "a week", "infusion")
+_IN_BOTH = (
+    *("drug", "except", "route", "indication", "only if"),
     *("single dose", "severity", "note", "source"),
 )
-_ROUTES = ("oral", "injection", "rectal", "transdermal", "nasal")
-_AMOUNT = re.compile(r"([\d.,]+) ?([^\d\s].*)")
+_ROUTES = ("oral", "injection", "rectal", "transdermal", "nasal", "inhalation")
+_AMOUNT = re.compile(r"([\d.,]+) ?([^\d\s].*?)(?: (adjusted|ideal))?")
 _SOME_OF = re.compile(r"(\d) of:? (.*)")
 _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False, "": False}
 
@@ -36,9 +42,11 @@ def built_in_pack(name: str) -> SiteFile:
     return built_in(f"renal_{name}.csv")
 
 
-def rules_of(settings: SafetySettings, lexicon: Lexicon) -> list[Rule]:
+def rules_of(settings: SafetySettings, lexicon: Lexicon) -> list[DoseRule]:
+    """A site's renal rules and ceilings, less those that it has switched off."""
     pack = settings.renal_pack
     rules = read_pack(built_in_pack(pack) if isinstance(pack, str) else pack, lexicon)
+    rules += read_ceilings(settings.ceilings or built_in("ceilings.csv"), lexicon)
     names, off = [rule.name for rule in rules], {name.lower() for name in settings.rules_off}
     names += rule_names(settings) if off else []
     if unknown := off.difference(names):
@@ -48,18 +56,32 @@ def rules_of(settings: SafetySettings, lexicon: Lexicon) -> list[Rule]:
     return [rule for rule in rules if rule.name not in off]
 
 
-def read_pack(file: SiteFile, lexicon: Lexicon) -> list[Rule]:
+def read_pack(file: SiteFile, lexicon: Lexicon) -> list[DoseRule]:
+    required = ("rule", *_IN_BOTH, "measure", "up to", "action", *_REGIMEN)
     by_rule: dict[str, list[TableRow]] = {}
-    for line in lines_of(file, _COLUMNS):
+    for line in lines_of(file, required, optional=("form", *_CAPS)):
         by_rule.setdefault(line.required("rule").lower(), []).append(line)
-    return [_rule(name, lines, lexicon) for name, lines in by_rule.items()]
+    return [_renal_rule(name, lines, lexicon) for name, lines in by_rule.items()]
 
 
-def _rule(name: str, lines: Sequence[TableRow], lexicon: Lexicon) -> Rule:
+def read_ceilings(file: SiteFile, lexicon: Lexicon) -> list[DoseRule]:
+    """Each row is a rule of its own, so every row that fits an order must be kept."""
+    rules = []
+    for line in lines_of(file, (*_IN_BOTH, "form", *_CAPS)):
+        band = Band(
+            None, _criteria(line), BandAction.LIMIT, _limit(line, None),
+            line.choice("severity", SEVERITIES), line["note"], line.required("source"),
+        )  # fmt: skip
+        name, variant = f"{line['drug'].lower()} ceiling", Variant(_indications(line), (band,))
+        rules.append(_rule(name, "dose", line, KidneyMeasure.EGFR, [variant], lexicon))
+    return rules
+
+
+def _renal_rule(name: str, lines: Sequence[TableRow], lexicon: Lexicon) -> DoseRule:
     first = lines[0]
     by_indication: dict[tuple[str, ...], list[TableRow]] = {}
     for line in lines:
-        for column in _RULE_COLUMNS:
+        for column in _SHARED_BY_A_RULE:
             if line.listed(column) != first.listed(column):
                 raise line.fault(column, f"it differs from line {first.row.line} of the same rule")
         indications = _indications(line)
@@ -68,21 +90,38 @@ def _rule(name: str, lines: Sequence[TableRow], lexicon: Lexicon) -> Rule:
                 cause = "the rows of one rule must all name indications, in the same groups"
                 raise line.fault("indication", cause)
         by_indication.setdefault(indications, []).append(line)
-    together = frozenset[str]()
-    if "+" in first["drug"]:
-        together = first.drugs("drug", lexicon, separator="+")
+    variants = [Variant(key, _bands(rows)) for key, rows in by_indication.items()]
+    measure = first.choice("measure", list(KidneyMeasure))
+    return _rule(name, "renal", first, measure, variants, lexicon)
+
+
+def _rule(
+    name: str,
+    kind: Literal["renal", "dose"],
+    line: TableRow,
+    measure: KidneyMeasure,
+    variants: list[Variant],
+    lexicon: Lexicon,
+) -> DoseRule:
+    together = line.drugs("drug", lexicon, separator="+") if "+" in line["drug"] else frozenset()
+    groups = exact_routes()
+    routes = {line.choice("route", [*_ROUTES, *groups], route) for route in line.listed("route")}
+    exact = frozenset(routes & groups.keys())
+    if exact and exact != routes:
+        raise line.fault("route", "give exact routes and groups of routes in separate rules")
     scope = DrugMatcher(
-        together or first.drugs("drug", lexicon),
-        first.drugs("except", lexicon, optional=True),
-        routes=frozenset(first.choice("route", _ROUTES, route) for route in first.listed("route")),
+        together or line.drugs("drug", lexicon),
+        line.drugs("except", lexicon, optional=True),
+        systemic_only=not routes,
+        routes=frozenset(groups.get(route, route) for route in routes),
         all_of=together,
     )
-    variants = [Variant(key, _bands(rows)) for key, rows in by_indication.items()]
+    forms = frozenset(line.choice("form", release_forms(), form) for form in line.listed("form"))
     only = variants[0].indications if len(variants) == 1 else ()
     if only and OTHER_REASON not in only:
         # A limit for one indication says nothing of the others.
         variants.append(Variant((OTHER_REASON,), ()))
-    return Rule(name, scope, first.choice("measure", list(KidneyMeasure)), tuple(variants))
+    return DoseRule(name, kind, scope, exact, forms, measure, tuple(variants))
 
 
 def _indications(line: TableRow) -> tuple[str, ...]:
@@ -99,42 +138,65 @@ def _bands(lines: Sequence[TableRow]) -> tuple[Band, ...]:
     return tuple(sorted(bands.values(), key=_narrowness))
 
 
-def _narrowness(band: Band) -> tuple[float, str, bool]:
-    edge = band.edge or Comparison("", "<", math.inf)
-    return edge.limit, edge.sign, band.criteria == Criteria()
+def _narrowness(band: Band) -> tuple[bool, float, str, bool]:
+    criteria, sign = band.criteria, band.edge.sign if band.edge else ""
+    return not criteria.is_for_dialysis, band.highest, sign, criteria == Criteria()
 
 
 def _band(line: TableRow) -> Band:
     action = line.choice("action", list(BandAction))
-    dose = _amount(line, "dose")
-    keep_interval = _YES_OR_NO[line.choice("keep interval", list(_YES_OR_NO))]
-    every_hours = 24.0
-    if action is BandAction.LIMIT:
-        every_hours = line.number("every hours", line.required("every hours"))
-        if not every_hours:
-            raise line.fault("every hours", "it must be above zero")
-        if dose is None and not keep_interval:
-            raise line.fault("dose", "a limit needs a dose, or 'keep interval' set to yes")
-    elif dose or line["every hours"] or keep_interval:
-        raise line.fault("action", "only a limit has a dose or an interval")
-    exempt = line["single dose"].lower() == "any"
+    regimen = _regimen(line, action)
+    for column in () if action is BandAction.LIMIT else ("single dose", *_CAPS):
+        if line[column]:
+            raise line.fault(column, "only a limit has one")
     band = Band(
         _edge(line),
         _criteria(line),
         action,
-        dose,
-        every_hours,
-        keep_interval,
-        Amount(math.inf) if exempt else _amount(line, "single dose"),
+        _limit(line, regimen) if action is BandAction.LIMIT else Limit(),
         "info" if action is BandAction.ALLOW else line.choice("severity", SEVERITIES),
         line.required("note") if action is BandAction.REVIEW else line["note"],
         line.required("source"),
     )
-    if band.single_dose and action is not BandAction.LIMIT:
-        raise line.fault("single dose", "only a limit has one")
     if band.edge is None and band.criteria == Criteria() and action is not BandAction.ALLOW:
         raise line.fault("up to", "it is empty, so the row would hold for every patient")
+    if band.edge and band.criteria.is_for_dialysis:
+        raise line.fault("up to", "a row for dialysis holds at any value, so leave it empty")
     return band
+
+
+def _regimen(line: TableRow, action: BandAction) -> LabelledRegimen | None:
+    doses = _amounts(line, "dose")
+    keep_interval = _YES_OR_NO[line.choice("keep interval", list(_YES_OR_NO))]
+    is_stated = doses or keep_interval or line["every hours"]
+    if action is not BandAction.LIMIT and is_stated:
+        raise line.fault("action", "only a limit has a dose or an interval")
+    if action is not BandAction.LIMIT or (not is_stated and any(line[cap] for cap in _CAPS)):
+        return None
+    if not (every_hours := line.number("every hours", line.required("every hours"))):
+        raise line.fault("every hours", "it must be above zero")
+    if not (doses or keep_interval):
+        raise line.fault("dose", "a limit needs a dose, or 'keep interval' set to yes")
+    if len(doses) > 1 or (doses and doses[0].unit != "mg"):
+        raise line.fault("dose", "write one dose by mass, as in 300 mg, 2 g or 1 mg/kg")
+    return LabelledRegimen(doses[0] if doses else None, every_hours, keep_interval)
+
+
+def _limit(line: TableRow, regimen: LabelledRegimen | None) -> Limit:
+    """What a row states for one dose or for a total overrules what follows from its regimen."""
+    periods = ("a day", 24), ("a week", WEEK_HOURS)
+    totals = tuple(Cap(a, hours) for column, hours in periods for a in _amounts(line, column))
+    is_exempt = line["single dose"].lower() == "any"
+    limit = Limit(
+        _amounts(line, "one dose") or ((regimen.dose,) if regimen and regimen.dose else ()),
+        totals or (regimen.caps if regimen else ()),
+        tuple(_cap(line, "infusion", text) for text in line.listed("infusion")),
+        (Amount(math.inf),) if is_exempt else _amounts(line, "single dose"),
+        regimen,
+    )
+    if replace(limit, load=()) == Limit():
+        raise line.fault("one dose", f"the row sets no limit; fill in one of {', '.join(_CAPS)}")
+    return limit
 
 
 def _edge(line: TableRow) -> Comparison | None:
@@ -148,27 +210,43 @@ def _criteria(line: TableRow) -> Criteria:
     text = line["only if"].lower()
     some = _SOME_OF.fullmatch(text)
     items = [item.strip() for item in (some[2] if some else text).split(";") if item.strip()]
-    comparisons = []
+    comparisons, circumstances = [], set()
     for item in items:
         comparison = comparison_in(line, "only if", item)
         if comparison is not None and comparison.subject in _SUBJECTS:
             comparisons.append(comparison)
-        elif item != "starting" or some:
-            options = ", ".join(_SUBJECTS)
-            raise line.fault("only if", f"'{item}' is not 'starting', nor compares {options}")
+        elif item in list(Circumstance) and not some:
+            circumstances.add(Circumstance(item))
+        else:
+            options = f"{', '.join(Circumstance)}, nor does it compare {', '.join(_SUBJECTS)}"
+            raise line.fault("only if", f"'{item}' is none of {options}")
     needed = int(some[1]) if some else len(comparisons)
     if some and not 0 < needed <= len(comparisons):
         raise line.fault("only if", f"{needed} of {len(comparisons)} cannot be meant")
-    return Criteria(tuple(comparisons), needed, "starting" in items)
+    return Criteria(tuple(comparisons), needed, frozenset(circumstances))
 
 
-def _amount(line: TableRow, column: str) -> Amount | None:
-    if not line[column]:
-        return None
-    parts = _AMOUNT.fullmatch(line[column])
+def _amounts(line: TableRow, column: str) -> tuple[Amount, ...]:
+    return tuple(_cap(line, column, text).amount for text in line.listed(column))
+
+
+def _cap(line: TableRow, column: str, text: str) -> Cap:
+    """Only an infusion's amount is over a time of its own."""
+    parts, is_rate = _AMOUNT.fullmatch(text), column == "infusion"
+    if parts and parts[2] in ("dose", DOSES) and column in ("a day", "a week"):
+        return Cap(Amount(_above_zero(line, column, parts[1], False), DOSES), 0)
     unit = dose_unit(parts[2]) if parts else None
-    if parts is None or unit is None or unit.kind != "mg" or unit.hours:
-        raise line.fault(column, "write one dose with its unit, as in 300 mg, 2 g or 1 mg/kg")
-    if not (value := line.number(column, parts[1], small=unit.factor > 1)):
+    if not (parts and unit) or unit.kind in ("mL", "piece") or is_rate != bool(unit.hours):
+        examples = "20 mg/h or 3 mcg/kg/min" if is_rate else "300 mg, 2 g, 1 mg/kg or 40 mEq"
+        raise line.fault(column, f"write an amount with its unit, as in {examples}")
+    if parts[3] and not unit.per_kg:
+        raise line.fault(column, f"only an amount for each kg can be by {parts[3]} weight")
+    size = _above_zero(line, column, parts[1], unit.factor > 1) * unit.factor
+    weight = line.choice(column, get_args(DosingWeight), parts[3] or "actual")
+    return Cap(Amount(size, unit.kind, weight if unit.per_kg else None), unit.hours or 0)
+
+
+def _above_zero(line: TableRow, column: str, text: str, is_small: bool) -> float:
+    if not (value := line.number(column, text, small=is_small)):
         raise line.fault(column, "it must be above zero; to forbid a drug, use the action 'avoid'")
-    return Amount(value * unit.factor, unit.per_kg)
+    return value

@@ -45,7 +45,7 @@ def evaluate(folds: Sequence[Fold], seed: int) -> Evaluation:
     evaluation.summary = f"{burden.summary} {evaluation.summary}"
     evaluation.metrics[RULES] = estimates(burden.figures(bootstrap))
     evaluation.report_items[:0] = burden.tables(
-        bootstrap, [rule.name for rule in safety.renal.rules]
+        bootstrap, list(dict.fromkeys(rule.name for rule in safety.doses.rules))
     )
     return evaluation
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 
+from app.safety.dosing.check import AmountCheck
 from app.safety.dosing.packs import built_in_pack, read_pack
-from app.safety.dosing.renal import RenalCheck
 from app.site import Site
 from app.tasks.renal.encoder import egfr_value
 from app.tasks.renal.features import AT_RISK_EGFR
@@ -59,7 +59,7 @@ class DoseCounter:
 
     def __init__(self, site: Site) -> None:
         self._zone = site.zone
-        self._rules = RenalCheck(
+        self._rules = AmountCheck(
             read_pack(built_in_pack("kaas-hansen"), site.lexicon), site.lexicon
         )
 
@@ -74,11 +74,11 @@ class DoseCounter:
             if not start - 2 * DAY <= time < end or dose.value == 0:
                 continue
             for rule, _ in self._rules.about(dose.code):
-                limit = rule.variants[0].bands[0].daily
+                caps = rule.bands[0].limit.totals
                 # An earlier dose is no outcome, but it is part of its day's total.
                 day = rule.name, datetime.fromtimestamp(time, self._zone).date()
                 totals[day] += _milligrams(dose, orders.get(dose.part_of))
-                inappropriate |= limit is None or totals[day] > limit.mg + 1e-6
+                inappropriate |= not caps or totals[day] > caps[0].amount.size + 1e-6
             doses += inappropriate and time >= start and at_risk.covers(time)
         return Outcome(doses, at_risk.days_between(start, end))
 

@@ -1,0 +1,260 @@
+"""The dose check: a site's ceilings and renal rules, applied to one patient's orders."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+
+from msgspec.structs import replace
+
+from app.safety import clearance
+from app.safety.check import SafetyContext
+from app.safety.dosing.breaches import Breach
+from app.safety.dosing.exposure import Subject, Weights, doses_of, still_to_come
+from app.safety.dosing.indications import possible_uses
+from app.safety.dosing.packs import rules_of
+from app.safety.dosing.rules import BandAction, Circumstance, DoseRule, DoseSituation
+from app.safety.dosing.rulings import (
+    OrderedDoses,
+    Ruling,
+    allow_for_any_route,
+    each_said_once,
+    ruling_on,
+)
+from app.safety.findings import CheckResult, Regimen, Unchecked
+from app.safety.gaps import Gap, in_order
+from app.safety.kidney import ADULT, Kidney
+from app.safety.matching import Contraindication, names_of
+from app.site import Site
+from app.terminology.drugs import Drug, Lexicon
+from app.timeline.events import Event
+
+_MOST_ADDED = 12
+_CHILDS_LOW_EGFR = 60
+_OF_THE_DRUG = {Circumstance.STARTING, Circumstance.OPIOID_NAIVE}
+
+
+class AmountCheck:
+    """Holds a drug and its dose against the ceilings, and against the patient's kidneys."""
+
+    name, kinds = "dose", ("renal", "dose")
+
+    def __init__(self, rules: Sequence[DoseRule], lexicon: Lexicon) -> None:
+        self.rules = rules
+        self._lexicon = lexicon
+        self._forbidding = [(rule, max(edges)) for rule in rules if (edges := _ban_edges(rule))]
+        self._measures = tuple({rule.measure for rule, _ in self._forbidding})
+        self.about = lru_cache(8192)(self._about)
+
+    @classmethod
+    def for_site(cls, site: Site) -> "AmountCheck":
+        return cls(rules_of(site.profile.safety, site.lexicon), site.lexicon)
+
+    def _about(self, code: str) -> list[tuple[DoseRule, Subject]]:
+        """With no route given, a rule for one route may still be about the drug."""
+        drug = self._lexicon.describe(code)
+        names = names_of(drug)
+        return [
+            (rule, subject)
+            for rule in self.rules
+            if not names.isdisjoint(rule.scope.names)
+            and (rule.scope.covers(drug) or rule.lacks_route_of(drug))
+            for subject in rule.subjects(drug, self._lexicon)
+        ]
+
+    def has_renal_rule(self, code: str) -> bool:
+        return any(rule.kind == "renal" for rule, _ in self.about(code))
+
+    def contraindications(self, context: SafetyContext) -> list[Contraindication]:
+        """The drugs to avoid for any indication that they might be given for."""
+        kidney = context.kidney
+        if kidney.is_child or (kidney.egfr is None and not kidney.dialysis):
+            return []
+        readings = {measure: kidney.reading(measure) for measure in self._measures}
+        is_steady, ruled_out = not context.derived(_state_of_kidneys), []
+        for rule, edge in self._forbidding:
+            if is_steady and (reading := readings[rule.measure]) and reading.value > edge:
+                continue
+            if (ban := next(self._bans(rule, context), None)) is not None:
+                severity, source = ban.severity(kidney), ban.band.source
+                ruled_out += [Contraindication(rule.scope, "renal", ban.in_words, severity, source)]
+        return ruled_out
+
+    def _bans(self, rule: DoseRule, context: SafetyContext) -> Iterator[Breach]:
+        situation = self._situation(rule, None, context)
+        for variant in possible_uses(rule, (), context.chart, context.time).variants:
+            match = variant.match(situation)
+            if match.band is not None and match.band.action is BandAction.AVOID:
+                yield Breach(rule, variant, match.band, match.basis)
+
+    def check(self, order: Event, drug: Drug, context: SafetyContext) -> CheckResult:
+        rulings = self._rulings(order, drug, context)
+        findings = [
+            found
+            if found.suggestion is None or self._is_right(found.suggestion, rulings, order, context)
+            else dataclasses.replace(found, suggestion=None)
+            for found in each_said_once(rulings)
+        ]
+        gaps = {gap for ruling in rulings for gap in ruling.gaps}
+        carded = {gap for ruling in rulings if ruling.needs_card for gap in ruling.gaps}
+        carded.update(_gaps_for_age(rulings, context.kidney))
+        if not drug.recognised:
+            carded.add(Gap.NO_DRUG if drug.ingredients == ("unnamed",) else Gap.UNRECOGNISED)
+        unchecked = [Unchecked.because(gap, gap in carded) for gap in in_order(gaps | carded)]
+        return CheckResult(findings, unchecked, list(dict.fromkeys(r.rule.name for r in rulings)))
+
+    def _rulings(self, order: Event, drug: Drug, context: SafetyContext) -> list[Ruling]:
+        rulings = [
+            ruling
+            for rule, subject in self.about(drug.code)
+            if rule.fits(order) and (ruling := self._apply(rule, subject, order, drug, context))
+        ]
+        if drug.route == "unknown":
+            allow_for_any_route(rulings)
+        # A row for a few patients need not repeat all that the row for everyone limits.
+        limited = {r.subject for r in rulings if r.rule.kind == "dose" and not r.gaps}
+        for ruling in rulings:
+            if ruling.rule.kind == "dose" and ruling.subject in limited:
+                ruling.gaps.discard(Gap.NO_LIMIT)
+        return rulings
+
+    def _apply(
+        self, rule: DoseRule, subject: Subject, order: Event, drug: Drug, at: SafetyContext
+    ) -> Ruling | None:
+        """None when the rule does not speak of this patient, this use or this dose."""
+        uses = possible_uses(rule, order.dosing.reasons if order.dosing else (), at.chart, at.time)
+        situation = self._situation(rule, order, at)
+        if rule.kind == "dose" and not rule.asks_dose:
+            is_for_patient, _ = rule.bands[0].criteria.met_in(situation)
+            if len(uses.variants) > 1 or not is_for_patient:
+                return None
+        own = still_to_come(doses_of(order, drug, subject, at.derived(_weights), at.time), at.time)
+        others = [
+            doses_of(each, self._lexicon.describe(each.code), subject, own[0].weights, at.time)
+            for each in self._beside(order, rule, subject, at)
+        ]
+        doses = OrderedDoses(order, subject, own, others, at.time)
+        if rule.asks_dose:
+            situation = situation._replace(daily_mg=doses.daily_mg)
+            if not rule.speaks_of(situation.daily_mg):
+                return None
+        if rule.kind == "renal" and at.kidney.is_child:
+            return Ruling(rule, subject, gaps={Gap.CHILD})
+        return ruling_on(doses, rule, uses, situation)
+
+    def _is_right(
+        self, regimen: Regimen, rulings: Sequence[Ruling], order: Event, context: SafetyContext
+    ) -> bool:
+        """A change must pass every rule. What was meant by a dose above a ceiling is not known."""
+        drug, dosing = self._lexicon.describe(order.code), order.dosing
+        if dosing is None or len(dosing.steps) > 1 or len(drug.ingredients) > 1:
+            return False
+        if any(ruling.finding and ruling.rule.kind == "dose" for ruling in rulings):
+            return False
+        step = replace(dosing.steps[0], mg=regimen.mg, per_kg=False, cap=None, least_hours=None)
+        step = replace(step, per_day=24 / regimen.every_hours, worst_day=None)
+        after = self._rulings(replace(order, dosing=replace(dosing, steps=(step,))), drug, context)
+        return not any(r.factor or (r.finding and r.finding.rank) for r in after)
+
+    def _situation(self, rule: DoseRule, order: Event | None, at: SafetyContext) -> DoseSituation:
+        circumstances, asked = at.derived(_state_of_kidneys), rule.circumstances
+        if Circumstance.STARTING in asked and not self._is_taken(rule, at):
+            circumstances |= {Circumstance.STARTING}
+        if Circumstance.OPIOID_NAIVE in asked and not self._is_used_to_opioids(order, at):
+            circumstances |= {Circumstance.OPIOID_NAIVE}
+        reading = at.kidney.reading(rule.measure) if rule.kind == "renal" else None
+        return DoseSituation(at.kidney, reading, circumstances)
+
+    def _is_taken(self, rule: DoseRule, context: SafetyContext) -> bool:
+        codes = [*context.chart.orders, *_home_medicines(context)]
+        return any(each is rule for code in codes for each, _ in self.about(code))
+
+    def _is_used_to_opioids(self, order: Event | None, context: SafetyContext) -> bool:
+        chart = context.chart
+        if "opioid dependence" in chart.history.conditions:
+            return True
+        codes = [o.code for o in chart.active_orders() if o != order and _is_regular(o)]
+        drugs = map(self._lexicon.describe, [*codes, *_home_medicines(context)])
+        return any("opioid" in drug.classes and drug.is_systemic for drug in drugs)
+
+    def _beside(
+        self, order: Event, rule: DoseRule, subject: Subject, at: SafetyContext
+    ) -> list[Event]:
+        """The patient's other orders that the rule is about."""
+        orders = at.derived(self._orders_by_rule).get((id(rule), subject), ())
+        if not any(each.source == order.source for each in orders):
+            return []  # It has been replaced.
+        same = (other for other in orders if other.source != order.source)
+        added = list(islice(same, _MOST_ADDED))
+        # Any beyond these count as unreadable, so the order gets no pass.
+        return added + [replace(other, dosing=None, known_at=at.time) for other in islice(same, 1)]
+
+    def _orders_by_rule(self, context: SafetyContext) -> dict[tuple[int, Subject], list[Event]]:
+        found: dict[tuple[int, Subject], list[Event]] = {}
+        for order in context.orders:
+            for rule, subject in self.about(order.code):
+                if rule.fits(order):
+                    found.setdefault((id(rule), subject), []).append(order)
+        return found
+
+
+def _ban_edges(rule: DoseRule) -> list[float]:
+    """For each band that rules the drug out, the highest steady value that is in it."""
+    if rule.forms or rule.exact_routes:
+        return []  # A suggestion names neither.
+    bans = [band for band in rule.bands if band.action is BandAction.AVOID]
+    return [
+        -math.inf if band.criteria.circumstances - _OF_THE_DRUG else band.highest for band in bans
+    ]
+
+
+def _state_of_kidneys(context: SafetyContext) -> frozenset[Circumstance]:
+    kidney = context.kidney
+    if kidney.dialysis:
+        is_continuous = kidney.continuous_dialysis
+        return frozenset(
+            [Circumstance.CONTINUOUS_DIALYSIS if is_continuous else Circumstance.DIALYSIS]
+        )
+    return frozenset([Circumstance.ACUTE_INJURY] if kidney.acute_injury else [])
+
+
+def _weights(context: SafetyContext) -> Weights:
+    kidney = context.kidney
+    if (kg := kidney.weight) is None:
+        return {}
+    height = None if kidney.is_child else kidney.height
+    return {
+        "actual": kg,
+        "adjusted": clearance.dosing_weight(kg, height, kidney.female),
+        "ideal": min(kg, clearance.ideal_weight(height, kidney.female)) if height else kg,
+    }
+
+
+def _home_medicines(context: SafetyContext) -> list[str]:
+    taken_until = context.chart.history.home_medicines
+    return [code for code, end in taken_until.items() if end > context.time]
+
+
+def _is_regular(order: Event) -> bool:
+    steps = order.dosing.steps if order.dosing else ()
+    return any(step.per_day and not (step.as_needed or step.is_single) for step in steps)
+
+
+def _gaps_for_age(rulings: Sequence[Ruling], kidney: Kidney) -> list[Gap]:
+    """A child who keeps an adult's limits has not been checked, which is worth a card."""
+    if not (kidney.is_child and rulings):
+        return []
+    own = [ruling for ruling in rulings if _is_for_children(ruling.rule)]
+    has_low_egfr = kidney.egfr is not None and kidney.egfr.value < _CHILDS_LOW_EGFR
+    if not own or (has_low_egfr and any(ruling.rule.kind == "renal" for ruling in rulings)):
+        return [Gap.CHILD]
+    unread: list[Gap] = [gap for ruling in own for gap in ruling.gaps if gap is not Gap.NO_LIMIT]
+    return unread if kidney.age else [*unread, Gap.INFANT]
+
+
+def _is_for_children(rule: DoseRule) -> bool:
+    asked = rule.bands[0].criteria.comparisons if rule.kind == "dose" else ()
+    return any(
+        each.subject == "age" and each.sign[0] == "<" and each.limit <= ADULT for each in asked
+    )
