@@ -47,6 +47,9 @@ def salvage(raw_entry: RawEntry) -> RawEntry | None:
     if any(name in _MODIFIERS for name in lost):
         # Like any modifier that is not understood, it can raise a warning and never clear one.
         kept["modifierExtension"] = [_DAMAGED]
+    if "dosageInstruction" in lost:
+        # Or it would pass for an order that states no dose.
+        kept["dosageInstruction"] = [{"modifierExtension": [_DAMAGED]}]
     return replace(raw_entry, json=encode(kept))
 
 

@@ -21,6 +21,7 @@ class Gap(StrEnum):
     UNMAPPED_RESULT = "unmapped_result"
     UNUSABLE_SIZE = "unusable_size"
     BOUND = "bound"
+    UNNAMED_DIAGNOSIS = "unnamed_diagnosis"
     NO_AGE = "no_age"
     NO_SEX = "no_sex"
     NO_WEIGHT = "no_weight"
@@ -56,6 +57,7 @@ _EXPLANATIONS = {
     Gap.UNMAPPED_RESULT: "The latest creatinine or eGFR has a code that is not mapped.",
     Gap.UNUSABLE_SIZE: "The latest weight or height has no usable value or unit.",
     Gap.BOUND: "Kidney function was reported only as a bound.",
+    Gap.UNNAMED_DIAGNOSIS: "A diagnosis on record has neither a code nor a name.",
     Gap.NO_AGE: "The patient's age is not on record.",
     Gap.NO_SEX: "The patient's sex is not on record as female or male.",
     Gap.NO_WEIGHT: "No weight from the past year is on record.",

@@ -15,7 +15,6 @@ from pathlib import Path
 from app.csv_tables import CsvRow, read_table, read_text
 from app.terminology.codes import STANDARD_PREFIXES, Coded, standard_code
 from app.terminology.drugs.phrases import plain
-from app.terminology.icd import is_icd_diagnosis
 
 _CODE_COLUMNS = {"icd-10": "icd10:", "icd-9": "icd9:", "snomed": "snomed:", "other codes": ""}
 CONDITION_COLUMNS = (
@@ -27,7 +26,10 @@ CONDITION_COLUMNS = (
     "wording",
 )
 _RECORDS = ("diagnosis", "procedure", "order", "diet")
+UNNAMED_DIAGNOSIS = "?"
+"""Stands for a diagnosis that has neither a code nor a name, and so may be any of them."""
 _ANY_OTHER = "any other"
+_WELL_FORMED_ICD = re.compile(r"icd10:[A-Z]\d\w{1,5}|icd9:[EV]?\d{2,5}", re.ASCII)
 _LONGEST_NAME, _LONGEST_PHRASE = 300, 8
 _CLAUSE = re.compile(r"[,;]|\b(?:but|due to|secondary to|complicated by)\b")
 _DENIED_AFTER = re.compile(
@@ -86,7 +88,7 @@ class Conditions:
         found = {each for c in codes for each in self._by_code.get((record, c), ())}
         found.update(self.entries.keys() & {plain(concept)})
         # An ICD title names much that the code excludes, as in "ulcer without hemorrhage".
-        if not is_icd_diagnosis(code):
+        if not _WELL_FORMED_ICD.fullmatch(code):
             for clause in _CLAUSE.split(name.lower()):
                 found.update(self._named_in(_spelt(clause).split(), record))
         return tuple(sorted(found or (self._other_diets if record == "diet" else ())))

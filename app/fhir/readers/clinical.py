@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from app.fhir.record import Record
 from app.fhir.resources.clinical import Condition, Procedure
 from app.fhir.times import FhirTime
+from app.terminology.conditions import UNNAMED_DIAGNOSIS
 from app.timeline.clock import UNDATED
 from app.timeline.events import Event, Kind
 
@@ -12,11 +13,16 @@ _BILLED = ("icd9pcs:", "icd10pcs:")
 
 
 def read_condition(condition: Condition, record: Record) -> Iterator[Event]:
-    if (coded := record.coded(condition.code)) is None:
-        return
     known = record.known(condition, condition.recorded_date)
     if known.at == UNDATED and condition.encounter is None and condition.onset_date_time:
         known = record.dated(condition.onset_date_time)
+    if (coded := record.coded(condition.code)) is None:
+        if not condition.resolved:
+            yield Event(
+                known.at, Kind.READING, "unnamed", condition.key, "A diagnosis with no name",
+                vague=known.vague, conditions=(UNNAMED_DIAGNOSIS,),
+            )  # fmt: skip
+        return
     yield Event(
         known.at, Kind.CONDITION, coded.code, condition.key, coded.display,
         record.earliest(condition.onset_date_time), concept=coded.concept, vague=known.vague,

@@ -141,6 +141,7 @@ def _step(
     frequency = frequency_of(dosage.timing, understood.frequency, days)
     dose = amounts.dose(understood.doses, frequency.continuous)
     doubtful = frequency.doubtful or bool(dosage.modifier_extension)
+    doubtful |= not dose.size and _has_broken_dose(dosage)
     doubtful |= written.partial and _may_ask_for_more(written, frequency, dose, amounts)
     step = replace(
         course,
@@ -163,6 +164,12 @@ def _step(
     if dose.unit == "mg":
         return replace(step, mg=dose.size, parts=dose.parts, per_kg=dose.per_kg)
     return replace(step, amount=dose.size, unit=dose.unit, per_kg=dose.per_kg)
+
+
+def _has_broken_dose(dosage: Dosage) -> bool:
+    """A quantity with no number or a negative one, as against an order that states no dose."""
+    stated = (part.dose_quantity for part in (dosage, *each(dosage.dose_and_rate)))
+    return any(dose.value is None or dose.value < 0 for dose in stated if dose)
 
 
 def _may_ask_for_more(

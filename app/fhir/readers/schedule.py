@@ -137,7 +137,8 @@ def _repeating(repeat: Repeat, weekdays: set[int], is_told: bool) -> Frequency:
         rate = recurring(times if is_sound else 1, 24, weekdays, moments, clock)
         is_vague |= not is_told and (not is_sound or bool(periods))
     else:
-        return Frequency(doubtful=not is_told and (not is_sound or times > 1 or bool(periods)))
+        is_broken = not is_sound or times > 1 or bool(periods or repeat.period_unit)
+        return Frequency(doubtful=is_broken and not is_told)
     return replace(rate, doubtful=True) if is_vague else rate
 
 

@@ -243,6 +243,8 @@ def _is_regular(order: Event) -> bool:
 
 def _gaps_for_age(rulings: Sequence[Ruling], kidney: Kidney) -> list[Gap]:
     """A child who keeps an adult's limits has not been checked, which is worth a card."""
+    if rulings and kidney.age is None:
+        return [Gap.NO_AGE]
     if not (kidney.is_child and rulings):
         return []
     own = [ruling for ruling in rulings if _is_for_children(ruling.rule)]

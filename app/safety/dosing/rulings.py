@@ -91,7 +91,10 @@ def _judge(
             found, breach = breach, None
             ruling.gaps |= unread
         if ruling.rule.kind == "dose":
-            ruling.needs_card = band.severity == "critical" and bool(unread & _UNREAD_AMOUNT)
+            # Many orders simply state no dose or frequency, but few state one that is garbled.
+            is_garbled = Gap.UNCLEAR_DOSAGE in unread or unread == {Gap.OTHER_ORDER}
+            ruling.needs_card |= band.severity != "info" and is_garbled
+            ruling.needs_card |= band.severity == "critical" and bool(unread & _UNREAD_AMOUNT)
         elif band.severity != "info" and (unread or (breach and breach.rank(situation.kidney))):
             ruling.needs_card = True
     return found

@@ -7,8 +7,9 @@ from app.safety.gaps import Gap
 from app.safety.rules.selections import Selection
 from app.safety.rules.situation import Situation
 from app.safety.tables import Comparison
-from app.timeline.clock import DAY
-from app.timeline.draws import RESULT_KINDS
+from app.terminology.conditions import UNNAMED_DIAGNOSIS
+from app.timeline.clock import ALWAYS, DAY
+from app.timeline.draws import RESULT_KINDS, earliest_draw
 
 AGE, AGE_IN_DAYS, EGFR = "age", "age in days", "egfr"
 KIDNEY_STATES = ("on dialysis", "rising creatinine")
@@ -56,6 +57,14 @@ class NoResult(PatientCriterion):
     def evidence(self, patient: Situation, within: float) -> str | None:
         is_known = self.concept in patient.chart.findings
         return None if is_known and patient.results(self.concept, within).usable else ""
+
+    def doubt(self, patient: Situation, within: float) -> Unchecked | None:
+        results = patient.results(self.concept, within)
+        drawn = [earliest_draw(result) for result in results.usable]
+        if not drawn or any(ALWAYS < time <= patient.time + DAY for time in drawn):
+            return None
+        reason = f"The latest {results.name} result has no date that can be trusted."
+        return Unchecked(Gap.UNDATED, reason)
 
 
 @dataclass(frozen=True)
@@ -116,6 +125,12 @@ class HasCondition(PatientCriterion):
 
     def evidence(self, patient: Situation, within: float) -> str | None:
         return "" if self.name in patient.conditions else None
+
+    def doubt(self, patient: Situation, within: float) -> Unchecked | None:
+        history = patient.chart.history
+        unnamed = history.conditions.get(UNNAMED_DIAGNOSIS)
+        is_current = unnamed is not None and unnamed.known_at > history.discharged_at
+        return Unchecked.because(Gap.UNNAMED_DIAGNOSIS) if is_current else None
 
 
 @dataclass(frozen=True)

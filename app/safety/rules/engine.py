@@ -1,7 +1,7 @@
 """Holds a drug against the patient's other drugs, diagnoses, age and results, and its route."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 
 from app.safety.check import SafetyContext
@@ -82,6 +82,8 @@ class RuleCheck:
                     findings.setdefault(_hazard(rule, other), finding)
             elif partners and rule.severity != "info":
                 unchecked += rule.doubts(patient)
+        if context.derived(self._lacking_frequency):
+            unchecked += self._frequency_doubts(own, context, findings.keys())
         return CheckResult(list(findings.values()), list(dict.fromkeys(unchecked)))
 
     def _situation(self, context: SafetyContext) -> Situation:
@@ -149,9 +151,44 @@ class RuleCheck:
                 if is_possible and is_named and rule.drugs.covers(medicine._replace(route=route)):
                     yield Unchecked.because(Gap.NO_ROUTE)
 
+    def _lacking_frequency(self, context: SafetyContext) -> list[TakenMedicine]:
+        taken = context.derived(self._situation).taken
+        return [each for each in taken if each.medicine.lacks_frequency]
+
+    def _frequency_doubts(
+        self, own: TakenMedicine, context: SafetyContext, found: Collection[tuple[object, ...]]
+    ) -> Iterator[Unchecked]:
+        """Where a pair of standing orders would interrupt, and it is not known that they are."""
+        patient, medicine = context.derived(self._situation), own.medicine.at_its_worst()
+        is_own = own.medicine.lacks_frequency
+        start = max(own.starts_at, context.time)
+        for taken in patient.taken if is_own else context.derived(self._lacking_frequency):
+            other = taken.during(start, max(own.ends_at, start + 1))
+            if other is None or taken.source == own.source:
+                continue
+            other, together = other.at_its_worst(), taken.signed_at == own.signed_at
+            if any(
+                rule.rank
+                and rule in self._raised_by(other)
+                and _hazard(rule, other) not in found
+                and rule.pairing.holds(medicine, other, together)
+                and rule.reason_for(patient)
+                for rule in self._covering(medicine)
+            ):
+                name = " / ".join(other.drug.ingredients)
+                reason = f"It was not checked beside {name}, as a frequency could not be read."
+                yield Unchecked(Gap.NO_FREQUENCY if is_own else Gap.OTHER_ORDER, reason)
+
     def _unknown_partners(self, own: TakenMedicine, patient: Situation) -> Iterator[Unchecked]:
-        """A card is worth it only for a drug that some other can make deadly."""
+        """A card is worth it only for a drug that some other can make deadly.
+
+        An order that names no drug at all was damaged, and may be of this very drug.
+        """
         unknown = [taken.medicine for taken in patient.unrecognised if taken.source != own.source]
+        if any(medicine.drug.ingredients == ("unnamed",) for medicine in unknown):
+            yield Unchecked(
+                Gap.OTHER_ORDER, "It was not checked beside an order that names no drug."
+            )
         for rule in self._covering(own.medicine) if unknown else ():
             if rule.kind == "interaction" and rule.severity != "info" and not rule.asks_of_patient:
                 is_deadly = rule.severity == "critical"

@@ -54,6 +54,19 @@ class Medicine(NamedTuple):
             return amount
         return None if step.most_per_day is None else amount * step.most_per_day
 
+    @property
+    def lacks_frequency(self) -> bool:
+        """It counts as unscheduled only because its frequency could not be read."""
+        if Trait.UNSCHEDULED not in self.traits or Trait.AS_NEEDED in self.traits:
+            return False
+        return not any(step.is_single or step.as_needed or step.continuous for step in self.steps)
+
+    def at_its_worst(self) -> "Medicine":
+        """As a standing order, if it may be one."""
+        if not self.lacks_frequency:
+            return self
+        return self._replace(traits=self.traits - {Trait.UNSCHEDULED})
+
     def is_split_with(self, other: "Medicine") -> bool:
         """Whether the two may be one regimen, such as a morning dose and a larger one at night."""
         own, others = ([(s.mg, s.amount, s.per_day) for s in m.steps] for m in (self, other))
