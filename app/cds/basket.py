@@ -40,6 +40,8 @@ def read_basket(request: HookRequest, site: Site) -> Basket:
         raise TooLarge(TOO_MANY_DRAFTS)
     if is_ordering and sent == NULL:
         basket.unread.append("the EHR sent none, as when it lacks the scope to")
+    elif result.errors:
+        basket.unread.append("a draft is not valid FHIR")
     elif result.failure or result.next_url or result.total > len(result.entries):
         basket.unread.append("the EHR did not send them whole")
     elif request.hook is Hook.ORDER_SIGN and not result.entries:

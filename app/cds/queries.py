@@ -67,7 +67,7 @@ PREFETCH_QUERIES = (
     ),
     PrefetchQuery(
         "conditions", "Condition", "?patient={}", "diagnoses", "condition|problem|diagnos(?!tic)",
-        must_be_whole=True, refreshed=True,
+        essential=True, must_be_whole=True, refreshed=True,
     ),
     PrefetchQuery(
         "homeMedications", "MedicationStatement", "?patient={}", "home medicines",

@@ -80,5 +80,7 @@ def _drug_events(draft: MedicationRequest, time: float, record: Record) -> list[
         return [order]
     if is_over and draft.do_not_perform:
         return []  # A prohibition is being lifted.
+    if not draft.can_clear:
+        return []
     written = record.dated(draft.authored_on).at if draft.authored_on else None
     return [replace(order, kind=Kind.MEDICATION_STOP, at=written)]

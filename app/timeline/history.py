@@ -45,7 +45,7 @@ class MedicalHistory(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def with_home_medicine(self, event: Event) -> "MedicalHistory":
         code = (event.details and event.details.checked_as) or event.code
-        ends_at = event.dosing.steps[-1].ends_at if event.dosing else None
+        ends_at = event.dosing.steps[-1].ends_at if event.dosing and not event.doubt else None
         until = event.known_at + HOME_MEDICINE_LASTS if ends_at is None else ends_at
         kept = self.prescriptions
         if event.details and event.details.listed is MedicationList.TAKE_HOME:

@@ -13,7 +13,7 @@ def actions(cards, kind=None):
 def by_type(resources):
     """A prefetch under keys that say nothing, with a search result for each type."""
     types = dict.fromkeys(resource["resourceType"] for resource in resources)
-    return {
+    return {"conditions": None} | {
         f"item{number}": searchset([r for r in resources if r["resourceType"] == kind])
         for number, kind in enumerate(types)
     }

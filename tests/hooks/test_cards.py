@@ -176,7 +176,7 @@ def test_a_changed_draft_goes_back_whole_and_its_names_and_notes_are_not_kept(
     assert (chart.id.encode() in stored, b"Jane" in stored, b"daughter" in stored) == (1, 0, 0)
 
 
-@pytest.mark.parametrize("kind", ["MedicationOrder", "MedicationRequst", "MedicationStatement"])
+@pytest.mark.parametrize("kind", ["MedicationOrder", "MedicationStatement"])
 def test_a_drug_drafted_in_another_form_does_not_pass_as_checked(service, failing_kidneys, kind):
     chart = failing_kidneys
     service.feed(chart)

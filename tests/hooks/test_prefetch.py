@@ -191,3 +191,43 @@ def test_a_prefetch_with_nothing_readable_is_412_and_names_the_field(service, ch
     prefetch = {"patient": chart.patient | {"link": 7}}
     reply = service.http.post("/cds-services/patient-view", json=chart.hook(prefetch=prefetch))
     assert (reply.status_code, "prefetch.patient.link" in reply.text) == (412, True)
+
+
+def test_a_lost_result_speaks_only_for_the_drugs_that_read_its_test(service, failing_kidneys):
+    chart = failing_kidneys
+    chart.potassium(4.0, 30)
+    service.feed(chart)
+    prefetch = {"labs": searchset([chart.potassium(6.5, 47, subject=None)])}
+    for drug, is_doubted in (("spironolactone", True), ("senna", False)):
+        cards = service.cards(chart.hook("order-sign", [chart.draft(drug)], prefetch=prefetch))
+        assert ("latest potassium result" in str(of_kind(cards, "unchecked"))) is is_doubted
+        assert bool(of_kind(cards, "unchecked")) is is_doubted
+
+
+@pytest.mark.parametrize("damage", [{"clinicalStatus": 7}, {"modifierExtension": 7}])
+def test_a_damaged_status_ends_no_allergy_and_no_diagnosis(service, failing_kidneys, damage):
+    chart = failing_kidneys
+    service.feed(chart)
+    refuted = chart.allergy("propranolol", verificationStatus="refuted", **damage)
+    abated = chart.diagnosis("J45.50", abatementDateTime=chart.time(1), **damage)
+    signing = chart.hook("order-sign", [chart.draft("propranolol", 40, "BID")])
+    cards = service.cards(signing | {"prefetch": by_type([refuted, abated])})
+    assert of_kind(cards, "allergy")
+    assert of_kind(cards, "diagnosis")
+
+
+@pytest.mark.parametrize("where", ["order", "home medicine", "draft"])
+def test_a_damaged_status_stops_no_drug(service, failing_kidneys, where):
+    chart, drafts = failing_kidneys, [failing_kidneys.draft("sertraline", 50, "daily")]
+    service.feed(chart)
+    ended = {"end": chart.time(-2000)}
+    if where == "home medicine":
+        taken = chart.draft("phenelzine") | {"resourceType": "MedicationStatement"}
+        taken |= {"status": 7, "effectivePeriod": ended, "dateAsserted": chart.time(1)}
+    elif where == "order":
+        taken = chart.order("fluoxetine", 1, 20, "daily", status="stopped", modifierExtension=7)
+    else:
+        taken = chart.order("fluoxetine", 1, 20, "daily")
+        drafts.append(taken | {"status": "stopped", "modifierExtension": 7})
+    cards = service.cards(chart.hook("order-sign", drafts, prefetch={"x": searchset([taken])}))
+    assert of_kind(cards, "interaction") or of_kind(cards, "duplication")

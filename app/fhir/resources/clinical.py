@@ -48,7 +48,8 @@ class Condition(Assertion):
     @property
     def resolved(self) -> bool:
         """With no status, an abatement says so. A relapse may have one from the time before."""
-        return super().resolved if self.clinical_status else self.abatement_date_time is not None
+        has_abated = self.abatement_date_time is not None and self.can_clear
+        return super().resolved if self.clinical_status else has_abated
 
 
 class AllergyIntolerance(Assertion):
