@@ -26,6 +26,8 @@ class Basket:
     entries: list[Entry] = field(default_factory=list)
     as_sent: dict[str, Json] = field(default_factory=dict)
     """Each draft that a card can point at, by key, as the EHR sent it."""
+    wordings: dict[str, bytes] = field(default_factory=dict)
+    """Each draft's drug and dosage as they were sent, by key."""
     unselected: set[str] = field(default_factory=set)
     """At order-select, the keys of the drafts that were there before. They are only context."""
     unread: list[str] = field(default_factory=list)
@@ -55,9 +57,15 @@ def read_basket(request: HookRequest, site: Site) -> Basket:
     basket.entries = parsed.entries
     named = {e.key: raw_entries[e.position] for e in parsed.entries if UNNAMED_DRAFT not in e.key}
     basket.as_sent = {key: entry.json for key, entry in named.items() if entry.json}
+    basket.wordings = {e.key: _wording(raw_entries[e.position]) for e in parsed.entries}
     if request.hook is Hook.ORDER_SELECT:
         _select(request.context.selections, named, raw_entries, basket)
     return basket
+
+
+def _wording(entry: RawEntry) -> bytes:
+    fields = sorted(_fields(entry).items())
+    return encode([value for name, value in fields if name.startswith(("medication", "dosage"))])
 
 
 def _may_hide_a_drug(entry: RawEntry) -> bool:

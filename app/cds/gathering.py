@@ -10,7 +10,7 @@ from app.cds.fetching import Fetch, Search
 from app.cds.outbound import Outbound
 from app.cds.overrides import Overrides
 from app.cds.prefetch import Prefetched, read_prefetch
-from app.cds.queries import PREFETCH_QUERIES, MissingPrefetch, PrefetchQuery
+from app.cds.queries import PREFETCH_QUERIES, QUERY_FOR_TYPE, MissingPrefetch, PrefetchQuery
 from app.cds.requests import HookRequest
 from app.cds.results import query_of
 from app.fhir.decoding import encode
@@ -155,8 +155,16 @@ async def _fetch(
 
     again = [(g.query, g.next_url or (g.query and g.query.url(patient)) or "") for g in incomplete]
     gaps = [gap for gap, (_, url) in zip(incomplete, again, strict=True) if not url]
-    absent = searches(call.prefetched.absent, patient, call.is_stored)
-    gaps += await fetch.read([*(search for search in again if search[1]), *absent])
+    wanted = [search for search in again if search[1]]
+    wanted += searches(call.prefetched.absent, patient, call.is_stored)
+    results = QUERY_FOR_TYPE["Observation"]
+    are_had = call.prefetched.has_all_results or (call.is_stored and is_fed(results.resource_type))
+    if not (are_had or any(query is results for query, _ in wanted)):
+        wanted += ((results, url) for url in results.refresh_urls(patient, now))
+    gaps += await fetch.read(wanted)
+    if call.is_stored and not call.prefetched.failed:
+        # The store has the age and sex. The Patient was read only to learn of a merge.
+        gaps = [gap for gap in gaps if gap.query is not QUERY_FOR_TYPE["Patient"]]
     # A search by an id that was merged away finds nothing, which is not "no allergies".
     followed = {identity.patient_key(request.patient_id)}
     for _ in range(MOST_MERGES):

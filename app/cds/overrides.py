@@ -12,28 +12,41 @@ from app.tasks.advice import Advice
 from app.timeline.chart import Chart
 from app.timeline.clock import DAY, HOUR
 from app.timeline.events import Event
+from app.timeline.stay import is_admission
 
 # An EHR may give a draft a new id each time it asks, so for this long the content alone counts.
 _SAME_SITTING = HOUR
 
 
 class FindingKeys(NamedTuple):
-    """The digests under which an override of a finding is stored."""
+    """The digests under which an override of a finding is stored, from the widest."""
 
-    as_written: str
+    as_read: str
     """Of the stay, the finding, and the order's drug, route and dosing."""
+    as_written: str
+    """Also of the draft's own words, since not all of them can be read."""
     with_id: str
 
 
 def stay_key(chart: Chart, time: float) -> tuple[float, ...]:
     """Outside a stay, or where the record does not show one, an override lasts the day."""
-    return (chart.stay.started_at,) if chart.stay else (0.0, time // DAY)
+    if (stay := chart.stay) is None:
+        return 0.0, time // DAY
+    # A new admission is a new stay, even when nobody closed the last.
+    admissions = (start.known_at for start in stay.encounters.values() if is_admission(start))
+    return (max(admissions, default=stay.started_at),)
 
 
-def keys_of(finding: Finding, order: Event, stay: tuple[float, ...]) -> FindingKeys:
-    written = replace(order, known_at=0.0, at=None, source="", part_of="", vague=False)
-    facts = (stay, written, finding.kind, finding.rule, finding.severity, finding.message)
-    return FindingKeys(_digest(facts), _digest((facts, order.source)))
+def content_of(order: Event) -> Event:
+    """An order without what tells it from another that is written the same."""
+    return replace(order, known_at=0.0, at=None, source="", part_of="", vague=False)
+
+
+def keys_of(finding: Finding, order: Event, wording: bytes, stay: tuple[float, ...]) -> FindingKeys:
+    said = finding.kind, finding.rule, finding.severity, finding.message
+    as_read = _digest((stay, content_of(order), said))
+    as_written = _digest((as_read, wording))
+    return FindingKeys(as_read, as_written, _digest((as_written, order.source)))
 
 
 def key_of_suggestion(advice: Advice, stay: tuple[float, ...]) -> str:
@@ -54,12 +67,13 @@ class Overrides:
         recent = frozenset(key for key, at in shown if now - at <= _SAME_SITTING)
         return cls(frozenset(key for key, _ in shown), recent)
 
-    def cover_draft(self, keys: FindingKeys) -> bool:
-        return keys.with_id in self.keys or keys.as_written in self.recent
+    def cover_draft(self, keys: FindingKeys, *, has_twin: bool) -> bool:
+        """With a like order in force beside it, a draft of another id is a second order."""
+        return keys.with_id in self.keys or (keys.as_written in self.recent and not has_twin)
 
     def cover_active(self, keys: FindingKeys) -> bool:
         """Signing may have given the order another id."""
-        return keys.as_written in self.keys
+        return keys.as_read in self.keys
 
 
 def _digest(facts: object) -> str:

@@ -1,6 +1,7 @@
 """Reading a call's prefetch, and noting what it leaves unknown."""
 
 from dataclasses import dataclass, field
+from urllib.parse import parse_qs
 
 from app.cds.queries import (
     PREFETCH_QUERIES,
@@ -17,6 +18,8 @@ from app.fhir.parsing import ParsedBatch
 from app.fhir.resources import RESOURCE_TYPES
 from app.site import Site
 
+_RESULTS = QUERY_FOR_TYPE["Observation"]
+
 
 @dataclass
 class Prefetched:
@@ -26,6 +29,8 @@ class Prefetched:
     answered: set[PrefetchQuery] = field(default_factory=set)
     failed: list[MissingPrefetch] = field(default_factory=list)
     partial: list[MissingPrefetch] = field(default_factory=list)
+    has_all_results: bool = False
+    """Some search is known to have asked for every laboratory result and vital sign."""
 
     @property
     def absent(self) -> list[PrefetchQuery]:
@@ -53,8 +58,19 @@ def read_prefetch(request: HookRequest, site: Site) -> Prefetched:
             cause = "only the first page was supplied"
             found.partial.append(MissingPrefetch(query, cause, result.next_url))
         found.answered |= queries
+        if _RESULTS in queries and not (result.next_url or result.total > result.matches):
+            found.has_all_results |= _asks_for_all_results(key, result.search)
     found.failed += take_found(entries, found.parsed, request.patient_id)
     return found
+
+
+def _asks_for_all_results(key: str, search: str) -> bool:
+    """An analyst may have typed in a search for creatinine alone, or for vital signs."""
+    if not search:
+        return key == _RESULTS.key
+    asked = parse_qs(search.partition("?")[2])
+    categories = ",".join(asked.get("category", ["laboratory,vital-signs"]))
+    return "code" not in asked and "laboratory" in categories and "vital-signs" in categories
 
 
 def _queries_met(key: str, result: QueryResult) -> set[PrefetchQuery]:

@@ -78,7 +78,9 @@ PREFETCH_QUERIES = (
         "orders", "ServiceRequest", "?patient={}", "other orders", "service|^orders$",
         for_safety=False,
     ),
-    PrefetchQuery("patient", "Patient", "/{}", "age and sex", "patient", essential=True),
+    PrefetchQuery(
+        "patient", "Patient", "/{}", "age and sex", "patient", essential=True, refreshed=True
+    ),
 )  # fmt: skip
 QUERY_FOR_TYPE = {query.resource_type: query for query in PREFETCH_QUERIES}
 

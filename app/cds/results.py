@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from app.cds.queries import QUERY_FOR_TYPE, MissingPrefetch, PrefetchQuery
 from app.errors import InvalidInput, TooLarge
 from app.fhir.decoding import Json, decode, type_of
-from app.fhir.elements import Element
+from app.fhir.elements import Concept, Element
 from app.fhir.envelopes import EntryError, RawEntry, read_bundle, unpack
 from app.fhir.parsing import EntryParser, ParsedBatch
 from app.fhir.resources import RESOURCE_TYPES
@@ -14,12 +14,17 @@ from app.fhir.salvage import results_without_values, salvage
 from app.fhir.unreadable import measurements_in
 from app.site import Site
 from app.storage.identity import patient_key
+from app.timeline.coding import Coding
 
 FAILED = "the query failed"
+NOT_WHOLE = "the server says that the result is not whole"
 NOT_VALID = "some were not valid FHIR"
 
 # The issue types with which a search is still whole, unless their severity says otherwise.
 _HARMLESS_ISSUES = ("informational", "not-found", "processing", "value", "code-invalid")
+_WITHHOLDING_LABELS = ("REDACTED", "MASKED", "SUBSETTED")
+# Epic adds this to most searches, so it is a reason for doubt only when nothing was found.
+_EPIC_MAY_BE_PARTIAL = "4119"
 # What a search may bring along, and Wardcast does not read.
 _COMPANIONS = (
     "Provenance", "Practitioner", "PractitionerRole", "Organization", "RelatedPerson", "Specimen",
@@ -31,6 +36,7 @@ _READ_WITH = {"Medication": "MedicationRequest", "DiagnosticReport": "Observatio
 class _Issue(Element):
     severity: str = ""
     code: str = ""
+    details: Concept | None = None
 
 
 class _Outcome(Element):
@@ -45,7 +51,13 @@ class _Match(Element):
     search: _Search | None = None
 
 
+class _Labels(Element):
+    security: list[Coding] = []
+    tag: list[Coding] = []
+
+
 class _Totals(Element):
+    meta: _Labels | None = None
     total: int = 0
     entry: list[_Match] = []
 
@@ -55,8 +67,8 @@ class QueryResult:
     """The resources that a query gave, and whether they are all of them."""
 
     entries: list[RawEntry] = field(default_factory=list)
-    searched_type: str = ""
-    """The resource type in the Bundle's `self` link."""
+    search: str = ""
+    """The Bundle's `self` link."""
     next_url: str = ""
     failure: str = ""
     """Why there may be more than `entries` and the pages that follow."""
@@ -65,6 +77,10 @@ class QueryResult:
     matches: int = 0
     errors: list[str] = field(default_factory=list)
     """Where it was not valid FHIR, for whoever must mend that."""
+
+    @property
+    def searched_type(self) -> str:
+        return self.search.partition("?")[0].rstrip("/").rpartition("/")[2]
 
     @property
     def types(self) -> set[str]:
@@ -95,7 +111,7 @@ def _opened(json: Json, place: str) -> QueryResult:
     result = QueryResult(next_url=bundle.next_url)
     for link in bundle.link:
         if link.relation == "self":
-            result.searched_type = link.url.partition("?")[0].rstrip("/").rpartition("/")[2]
+            result.search = link.url
     modes: dict[int, str] = {}
     try:
         totals = decode(json, _Totals, place)
@@ -103,22 +119,28 @@ def _opened(json: Json, place: str) -> QueryResult:
             totals.total,
             {n: e.search.mode for n, e in enumerate(totals.entry) if e.search},
         )
+        labels = [*totals.meta.security, *totals.meta.tag] if totals.meta else []
+        if any(label.code in _WITHHOLDING_LABELS for label in labels):
+            result.failure = NOT_WHOLE
     except InvalidInput:
         result.failure = NOT_VALID
+    outcomes = []
     for entry in unpack(bundle, place):
         if isinstance(entry, EntryError) or entry.json is None:
             result.failure = NOT_VALID
             result.errors += [entry.message] if isinstance(entry, EntryError) else []
         elif entry.resource_type == "OperationOutcome":
-            result.failure = _failure_in(entry.json) or result.failure
+            outcomes.append(entry.json)
         else:
             result.entries.append(entry)
             is_included = modes.get(entry.position) == "include"
             result.matches += not (is_included or entry.resource_type == "Medication")
+    for outcome in outcomes:
+        result.failure = _failure_in(outcome, result.matches) or result.failure
     return result
 
 
-def _failure_in(outcome: Json) -> str:
+def _failure_in(outcome: Json, matches: int) -> str:
     try:
         issues = decode(outcome, _Outcome, "").issue
     except InvalidInput:
@@ -126,8 +148,9 @@ def _failure_in(outcome: Json) -> str:
     if any(issue.severity not in ("warning", "information") for issue in issues):
         return FAILED
     if any(issue.code not in _HARMLESS_ISSUES for issue in issues):
-        return "the server says that the result is not whole"
-    return ""
+        return NOT_WHOLE
+    codes = {coding.code for issue in issues if issue.details for coding in issue.details.coding}
+    return NOT_WHOLE if _EPIC_MAY_BE_PARTIAL in codes and not matches else ""
 
 
 def take_entries(entries: Iterable[RawEntry], into: ParsedBatch) -> list[RawEntry]:

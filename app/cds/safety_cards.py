@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from app.cds.gathering import HookCall
-from app.cds.overrides import FindingKeys, keys_of, stay_key
+from app.cds.overrides import FindingKeys, content_of, keys_of, stay_key
 from app.safety import Finding, Safety, SafetyContext, Verdict
 from app.safety.allergies import allergy_caveats
 from app.safety.caveats import refusal_caveats
@@ -48,9 +48,16 @@ def safety_cards(
         for verdict in verdicts:
             for finding in verdict.findings:
                 if finding.kind not in off and finding.rank >= least:
-                    yield _Shown(finding, verdict, keys_of(finding, verdict.order, stay))
+                    wording = call.basket.wordings.get(verdict.order.source, b"")
+                    yield _Shown(finding, verdict, keys_of(finding, verdict.order, wording, stay))
 
-    on_drafts = [s for s in findings(drafts, 0) if not call.overrides.cover_draft(s.keys)]
+    def is_overridden(draft: _Shown) -> bool:
+        if not call.overrides.keys:
+            return False
+        alike = list(map(content_of, context.orders)).count(content_of(draft.verdict.order))
+        return call.overrides.cover_draft(draft.keys, has_twin=alike > 1)
+
+    on_drafts = [s for s in findings(drafts, 0) if not is_overridden(s)]
     # While something else is being ordered, only a critical finding is worth an interruption.
     # A mere remark, such as on warfarin beside heparin, is made once: on the draft.
     on_active = [
@@ -60,7 +67,8 @@ def safety_cards(
         and (shown.finding.rank or shown.finding.is_about_amount)
     ]
     silenced = {check.name for check in safety.checks if set(check.kinds) <= set(off)}
-    unchecked = _unchecked_orders([*drafts, *([] if is_ordering else active)], silenced)
+    warnings = [shown.finding for shown in (*on_drafts, *on_active) if shown.finding.rank]
+    unchecked = _unchecked_orders([*drafts, *([] if is_ordering else active)], silenced, warnings)
     if drafts and "allergy" not in off:
         unchecked = [("allergies", line) for line in allergy_caveats(context.chart)] + unchecked
     unchecked += [("part of the record", line) for line in refusal_caveats(context)]
@@ -90,16 +98,19 @@ def unchecked_card(call: HookCall, orders: Sequence[tuple[str, str]] = ()) -> li
     return [Advice(kind=UNCHECKED, summary=summary, passages=[Passage("Not checked", lines)])]
 
 
-def _unchecked_orders(verdicts: Sequence[Verdict], silenced: set[str]) -> list[tuple[str, str]]:
-    """A check that interrupts has said what it doubts, and needs no second card."""
+def _unchecked_orders(
+    verdicts: Sequence[Verdict], silenced: set[str], warnings: Sequence[Finding]
+) -> list[tuple[str, str]]:
+    """What a warning on the order already says is not said again."""
     entries = []
     for verdict in verdicts:
+        said = " ".join(each.message for each in warnings if each.order == verdict.order.source)
         reasons = dict.fromkeys(
             unchecked.reason
             for name, result in verdict.results.items()
-            if name not in silenced and not any(finding.rank for finding in result.findings)
+            if name not in silenced
             for unchecked in result.unchecked
-            if unchecked.needs_card
+            if unchecked.needs_card and unchecked.reason not in said
         )
         if reasons:
             ingredients = " / ".join(verdict.drug.ingredients)

@@ -49,7 +49,7 @@ class AllergyCheck:
 
     def check(self, order: Event, drug: Drug, context: SafetyContext) -> CheckResult:
         if not (allergies := context.derived(self._allergies)):
-            return CheckResult()
+            return CheckResult(skipped=self.kinds if _says_nothing(context.chart) else ())
         met = [(a, c) for a in allergies for c in a.ruled_out if c.drugs.covers(drug)]
         said = _said_once(met)
         is_warned = any(each.severity != "info" for each in said)
@@ -136,11 +136,16 @@ def _said_once(met: list[tuple[_Allergy, Contraindication]]) -> list[Contraindic
 
 def allergy_caveats(chart: Chart) -> list[str]:
     """What the record leaves unsaid about drug allergies."""
-    return list(_caveats(list(chart.allergies.values())))
+    return list(_caveats(chart))
 
 
-def _caveats(allergies: list[Event]) -> Iterator[str]:
-    if all(allergy.category in _SAYS_NOTHING_OF_DRUGS for allergy in allergies):
+def _says_nothing(chart: Chart) -> bool:
+    return all(each.category in _SAYS_NOTHING_OF_DRUGS for each in chart.allergies.values())
+
+
+def _caveats(chart: Chart) -> Iterator[str]:
+    allergies = chart.allergies.values()
+    if _says_nothing(chart):
         yield "No allergy information is on record, so allergies were not checked."
     elif any(allergy.category == AllergyMatch.NOT_ASKED for allergy in allergies):
         yield "The record says that allergies could not be assessed, so some may be missing."

@@ -77,6 +77,8 @@ class CheckResult(NamedTuple):
     unchecked: Sequence[Unchecked] = ()
     rules: Sequence[str] = ()
     """The names of the dose rules that speak of the order, whether it kept them or not."""
+    skipped: Sequence[str] = ()
+    """Those of the check's kinds that had nothing to go by, such as a drug with no ceiling."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +89,8 @@ class Verdict:
     drug: Drug
     results: dict[str, CheckResult]
     """By the check's name."""
+    ran: Sequence[str] = ()
+    """The kinds of check that the order was held against."""
 
     @property
     def findings(self) -> list[Finding]:

@@ -125,10 +125,12 @@ class SafetyReport:
     """The fields that the dose check and the dose risk share."""
 
     kidney: KidneyFunction
+    checks: dict[str, Sequence[str]]
+    """For each order, the kinds of check that ran. `not_checked` says if one could not finish."""
     flags: list[Flag]
     not_checked: list[NotChecked]
     no_rule: list[str]
-    """Orders whose drug was recognised, and of which the pack says nothing."""
+    """Orders whose drug was recognised, and that have neither a ceiling nor a renal rule."""
     conflicts: list[Conflict]
     caveats: list[str]
     """Allergies that are missing or were not recognised, and what a feed could not store."""
@@ -138,6 +140,7 @@ class SafetyReport:
         """`more` are the fields that a subclass adds."""
         return cls(
             kidney=KidneyFunction.of(context.kidney, context.time),
+            checks={verdict.order.source: verdict.ran for verdict in verdicts},
             flags=Flag.among(verdicts),
             not_checked=[NotChecked.of(verdict) for verdict in verdicts if verdict.gaps],
             no_rule=[v.order.source for v in verdicts if not (v.rules or v.gaps)],

@@ -41,7 +41,13 @@ class Safety:
         for order in map(as_checked, orders):
             drug, beside = self._lexicon.describe(order.code), context.beside(order)
             results = {check.name: check.check(order, drug, beside) for check in self.checks}
-            verdicts.append(Verdict(order, drug, with_doubts(order, drug, results)))
+            ran = [
+                kind
+                for check in (self.checks if drug.recognised else ())
+                for kind in check.kinds
+                if kind not in results[check.name].skipped
+            ]
+            verdicts.append(Verdict(order, drug, with_doubts(order, drug, results), ran))
         return verdicts
 
     def review_drafts(self, context: SafetyContext) -> list[Verdict]:

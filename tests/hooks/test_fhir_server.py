@@ -60,9 +60,11 @@ def test_a_stored_patient_is_read_again_where_the_prefetch_is_silent(reading, eh
     ehr.replies[f"/fhir/AllergyIntolerance?patient={chart.id}"] = searchset(
         [chart.allergy("metformin", 47)]
     )
-    answered = {"medications": None, "labs": None, "problems": FAILED}
+    answered = {"medications": None, "observations": None, "problems": FAILED}
     cards = service.cards(request(chart, ehr, prefetch=answered))
-    assert paths(ehr) == ["AllergyIntolerance", "Condition", "MedicationStatement"]
+    assert paths(ehr) == [
+        "AllergyIntolerance", "Condition", "MedicationStatement", f"Patient/{chart.id}",
+    ]  # fmt: skip
     assert of_kind(cards, "allergy")[0]["indicator"] == "critical"
     assert unchecked(cards) == ""
 
@@ -75,7 +77,7 @@ def test_a_stored_patients_recent_results_are_read_again(reading, ehr, chart):
     assert ["&date=ge20" in path for path in searches] == [True, True]
 
 
-@pytest.mark.parametrize("where", ["server", "prefetch", "store"])
+@pytest.mark.parametrize("where", ["server", "prefetch", "store", "after the export"])
 def test_an_id_that_was_merged_away_is_followed_to_the_survivor(reading, ehr, chart, where):
     service, survivor = reading(), Chart()
     old = chart.patient | {
@@ -83,11 +85,26 @@ def test_an_id_that_was_merged_away_is_followed_to_the_survivor(reading, ehr, ch
     }
     allergies = searchset([survivor.allergy("metformin")])
     ehr.replies[f"/fhir/AllergyIntolerance?patient={survivor.id}"] = allergies
-    ehr.replies[f"/fhir/Patient/{chart.id}"] = old if where == "server" else 500
-    if where == "store":
-        service.feed(old)
+    ehr.replies[f"/fhir/Patient/{chart.id}"] = 500 if where in ("prefetch", "store") else old
+    if where in ("store", "after the export"):
+        service.feed(old if where == "store" else chart.patient)
     prefetch = {"patient": old, "allergies": None} if where == "prefetch" else {}
     assert of_kind(service.cards(request(chart, ehr, prefetch=prefetch)), "allergy")
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        {"relation": "self", "url": "Observation?patient=1&code=29463-7"},
+        {"relation": "self", "url": "Observation?patient=1&category=vital-signs"},
+        {"relation": "next", "url": "Observation?page=2"},
+    ],
+)
+def test_a_narrow_or_crowded_search_does_not_stand_for_all_results(reading, ehr, chart, link):
+    service, creatinine = reading(), chart.resources[-2]
+    service.feed(*(r for r in chart.resources if r is not creatinine), chart.creatinine(0.7, 2))
+    prefetch = {"observations": searchset([chart.weight(60, 47)]) | {"link": [link]}}
+    assert warned(service.cards(request(chart, ehr, prefetch=prefetch)))
 
 
 def test_a_drafts_own_medication_is_fetched(reading, ehr, chart):

@@ -51,6 +51,38 @@ def test_a_like_order_on_another_day_is_another_order(service, chart, overridden
     assert sign(service, chart, chart.draft("metformin", 500, "BID"))
 
 
+def test_a_second_order_written_the_same_is_not_covered(service, chart, overridden):
+    twin = chart.draft("metformin", 500, "BID")
+    assert of_kind(sign(service, chart, overridden, twin), "renal")
+    service.feed(overridden | {"status": "active", "authoredOn": chart.time(47)})
+    assert of_kind(sign(service, chart, twin), "renal")
+
+
+def test_a_change_to_words_that_cannot_be_read_warns_again(service, chart):
+    chart.allergy("penicillin")
+    service.feed(chart)
+    test_dose, course = (
+        chart.draft("amoxicillin", id="d", dosageInstruction=[{"text": words}])
+        for words in ("graded challenge per protocol", "full course per the ID team")
+    )
+    override(service, *sign(service, chart, test_dose))
+    assert (bool(sign(service, chart, test_dose)), bool(sign(service, chart, course))) == (0, 1)
+
+
+def test_a_newer_result_that_cannot_be_read_is_said_despite_the_override(service, failing_kidneys):
+    chart, draft = failing_kidneys, failing_kidneys.draft("potassium chloride")
+    service.feed(chart, chart.potassium(5.9, 41))
+    override(service, *sign(service, chart, draft))
+    service.feed(chart.potassium(0, 47, valueQuantity=None, valueString="critical"))
+    (card,) = of_kind(service.cards(chart.hook("order-sign", [draft])), "unchecked")
+    assert "latest potassium" in card["detail"]
+
+
+def test_a_new_admission_ends_it_though_the_last_was_never_closed(service, chart, overridden):
+    service.feed(chart.encounter(47))
+    assert sign(service, chart, overridden)
+
+
 def test_it_ends_with_the_stay(service, chart, overridden):
     service.feed(chart.discharge(41), chart.encounter(47))
     assert sign(service, chart, overridden)

@@ -134,8 +134,8 @@ def test_another_query_does_not_pass_for_the_medication_orders(service, chart, k
     assert card["summary"].endswith("Could not check medication orders")
 
 
-def outcome(severity, code):
-    return FAILED | {"issue": [{"severity": severity, "code": code}]}
+def outcome(severity, code, **fields):
+    return FAILED | {"issue": [{"severity": severity, "code": code, **fields}]}
 
 
 @pytest.mark.parametrize(
@@ -147,6 +147,8 @@ def outcome(severity, code):
         searchset([outcome("warning", "too-costly")]),
         searchset([FAILED | {"issue": "gone"}]),
         searchset([]) | {"total": 2},
+        searchset([]) | {"meta": {"security": [{"code": "REDACTED"}]}},
+        searchset([outcome("warning", "processing", details={"coding": [{"code": "4119"}]})]),
         searchset([]) | {"entry": [{"fullUrl": "AllergyIntolerance/1"}]},
         searchset([{"resourceType": "AllergyIntolerence"}]),
         searchset([{"resourceType": "AllergyIntolerance", "code": {"text": "sulfa"}}]),

@@ -149,3 +149,13 @@ def test_the_pharmacists_worklist_has_the_flagged_and_the_unchecked(start_servic
         for p in unit["patients"]
     }
     assert found == {charts[0].id: [["ibuprofen"], []], charts[2].id: [[], ["ibuprofen"]]}
+
+
+def test_the_answer_says_which_checks_ran_on_each_order(service):
+    service.feed(chart := adult(0.7))
+    drafts = [chart.draft(drug, 5, "daily") for drug in ("apixaban", "amlodipine", "zorblex")]
+    apixaban, amlodipine, unknown = map(set, check(service, chart, *drafts)["checks"].values())
+    assert {"dose", "renal", "interaction", "lab"} <= apixaban
+    assert (apixaban - amlodipine, unknown, "allergy" in apixaban) == ({"renal"}, set(), False)
+    service.feed(chart.allergy("No known allergies"))
+    assert "allergy" in next(iter(check(service, chart, drafts[0])["checks"].values()))

@@ -102,7 +102,9 @@ class AmountCheck:
         if not drug.recognised:
             carded.add(Gap.NO_DRUG if drug.ingredients == ("unnamed",) else Gap.UNRECOGNISED)
         unchecked = [Unchecked.because(gap, gap in carded) for gap in in_order(gaps | carded)]
-        return CheckResult(findings, unchecked, list(dict.fromkeys(r.rule.name for r in rulings)))
+        rules = {ruling.rule.name: None for ruling in rulings}
+        skipped = [kind for kind in self.kinds if all(r.rule.kind != kind for r in rulings)]
+        return CheckResult(findings, unchecked, list(rules), skipped)
 
     def _rulings(self, order: Event, drug: Drug, context: SafetyContext) -> list[Ruling]:
         rulings = [
