@@ -80,7 +80,8 @@ class RuleCheck:
                         message_for(rule, reason, own.medicine, other), rule.source, rule.name,
                     )  # fmt: skip
                     findings.setdefault(_hazard(rule, other), finding)
-            elif partners and rule.severity != "info":
+            # Also beside a finding, which may be overridden while a newer result is unread.
+            if partners and rule.severity != "info":
                 unchecked += rule.doubts(patient)
         if context.derived(self._lacking_frequency):
             unchecked += self._frequency_doubts(own, context, findings.keys())
