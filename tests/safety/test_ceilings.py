@@ -168,8 +168,22 @@ def test_a_message_does_not_change_as_time_passes():
     assert len(messages) == 1
 
 
+@pytest.mark.parametrize(
+    ("drug", "route", "amount", "ingredient"),
+    [
+        ("Percocet 10-325 mg tablet", "oral", "3 tablet", "acetaminophen"),
+        ("hydrocodone-acetaminophen", "oral", "50 mg", "hydrocodone"),
+        ("imipenem-cilastatin", "IV", "1 g", "imipenem"),
+        ("sulfamethoxazole-trimethoprim", "IV", "5 mg/kg", "trimethoprim"),
+    ],
+)
+def test_a_combination_is_read_as_it_is_customarily_dosed(drug, route, amount, ingredient):
+    assert ingredient in [flag.drug for flag in judged(well(), drug, amount, "Q4H", route).flags]
+
+
 def test_a_maintenance_dose_of_methadone_passes_in_opioid_dependence():
     chart = well()
     assert outcome(verdict(chart, "methadone", 100, "daily")) == "critical"
+    assert verdict(chart, "methadone", 100, "daily", reasonCode=[{"text": "OUD"}]).flags == []
     chart.diagnosis("F11.20")
     assert verdict(chart, "methadone", 100, "daily").flags == []

@@ -12,7 +12,7 @@ from app.safety import clearance
 from app.safety.check import SafetyContext
 from app.safety.dosing.breaches import Breach
 from app.safety.dosing.exposure import Subject, Weights, doses_of, still_to_come
-from app.safety.dosing.indications import possible_uses
+from app.safety.dosing.indications import is_stated, possible_uses
 from app.safety.dosing.packs import rules_of
 from app.safety.dosing.rules import BandAction, Circumstance, DoseRule, DoseSituation
 from app.safety.dosing.rulings import (
@@ -24,7 +24,7 @@ from app.safety.dosing.rulings import (
 )
 from app.safety.findings import CheckResult, Regimen, Unchecked
 from app.safety.gaps import Gap, in_order
-from app.safety.kidney import ADULT, Kidney
+from app.safety.kidney import ADULT, Kidney, KidneyEstimate, KidneyMeasure
 from app.safety.matching import Contraindication, names_of
 from app.site import Site
 from app.terminology.drugs import Drug, Lexicon
@@ -44,7 +44,6 @@ class AmountCheck:
         self.rules = rules
         self._lexicon = lexicon
         self._forbidding = [(rule, max(edges)) for rule in rules if (edges := _ban_edges(rule))]
-        self._measures = tuple({rule.measure for rule, _ in self._forbidding})
         self.about = lru_cache(8192)(self._about)
 
     @classmethod
@@ -71,7 +70,7 @@ class AmountCheck:
         kidney = context.kidney
         if kidney.is_child or (kidney.egfr is None and not kidney.dialysis):
             return []
-        readings = {measure: kidney.reading(measure) for measure in self._measures}
+        readings = context.derived(_readings)
         is_steady, ruled_out = not context.derived(_state_of_kidneys), []
         for rule, edge in self._forbidding:
             if is_steady and (reading := readings[rule.measure]) and reading.value > edge:
@@ -161,20 +160,24 @@ class AmountCheck:
 
     def _situation(self, rule: DoseRule, order: Event | None, at: SafetyContext) -> DoseSituation:
         circumstances, asked = at.derived(_state_of_kidneys), rule.circumstances
-        if Circumstance.STARTING in asked and not self._is_taken(rule, at):
+        if Circumstance.STARTING in asked and rule.name not in at.derived(
+            self._rules_of_drugs_taken
+        ):
             circumstances |= {Circumstance.STARTING}
         if Circumstance.OPIOID_NAIVE in asked and not self._is_used_to_opioids(order, at):
             circumstances |= {Circumstance.OPIOID_NAIVE}
-        reading = at.kidney.reading(rule.measure) if rule.kind == "renal" else None
+        reading = at.derived(_readings)[rule.measure] if rule.kind == "renal" else None
         return DoseSituation(at.kidney, reading, circumstances)
 
-    def _is_taken(self, rule: DoseRule, context: SafetyContext) -> bool:
+    def _rules_of_drugs_taken(self, context: SafetyContext) -> set[str]:
         codes = [*context.chart.orders, *_home_medicines(context)]
-        return any(each is rule for code in codes for each, _ in self.about(code))
+        return {rule.name for code in codes for rule, _ in self.about(code)}
 
     def _is_used_to_opioids(self, order: Event | None, context: SafetyContext) -> bool:
-        chart = context.chart
-        if "opioid dependence" in chart.history.conditions:
+        chart, reasons = context.chart, order.dosing.reasons if order and order.dosing else ()
+        if "opioid dependence" in chart.history.conditions or is_stated(
+            "opioid_dependence", reasons
+        ):
             return True
         codes = [o.code for o in chart.active_orders() if o != order and _is_regular(o)]
         drugs = map(self._lexicon.describe, [*codes, *_home_medicines(context)])
@@ -219,6 +222,10 @@ def _state_of_kidneys(context: SafetyContext) -> frozenset[Circumstance]:
             [Circumstance.CONTINUOUS_DIALYSIS if is_continuous else Circumstance.DIALYSIS]
         )
     return frozenset([Circumstance.ACUTE_INJURY] if kidney.acute_injury else [])
+
+
+def _readings(context: SafetyContext) -> dict[KidneyMeasure, KidneyEstimate | None]:
+    return {measure: context.kidney.reading(measure) for measure in KidneyMeasure}
 
 
 def _weights(context: SafetyContext) -> Weights:

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, NamedTuple
 
 from app.safety.findings import milligrams
+from app.safety.tables import built_in, lines_of
 from app.terminology.drugs import Drug
 from app.timeline.clock import DAY
 from app.timeline.dosing import Step
@@ -20,6 +22,7 @@ Weights = dict[DosingWeight, float]
 DOSES = "doses"
 """The unit of an amount that counts doses, whatever their size."""
 _UNREAD = (Step(),)
+_UP_TO = "up to mg"
 _NEVER_INFUSED = ("intramuscular", "subcutaneous")
 # "Every 5 minutes as needed" is meant for one episode, and not for 288 doses a day.
 _DOSES_IN_AN_EPISODE = 3
@@ -34,7 +37,7 @@ class Amount:
     per_kg: DosingWeight | None = None
 
     def __str__(self) -> str:
-        if self.unit == "mg":
+        if self.unit == "mg" and not (self.per_kg and self.size >= 0.1):
             words = milligrams(self.size)
         else:
             number = f"{self.size:,.0f}" if self.size >= 100 else f"{self.size:.3g}"
@@ -112,8 +115,25 @@ def _size_of(step: Step, drug: Drug, subject: Subject) -> float | None:
     if drug.ingredients == subject:
         return step.amount if step.unit else step.mg
     if len(step.parts) != len(drug.ingredients):
-        return None
+        return step.mg if _is_dosed_as(subject, drug, step.mg or 0) else None
     return sum(mg for name, mg in zip(drug.ingredients, step.parts, strict=True) if name in subject)
+
+
+@cache
+def _conventions() -> dict[tuple[Subject, Subject], list[tuple[str, float]]]:
+    """For a combination and one ingredient, the routes and masses at which a dose means it."""
+    table: dict[tuple[Subject, Subject], list[tuple[str, float]]] = {}
+    for line in lines_of(built_in("dosed_as.csv"), ["combination", "route", _UP_TO, "dose is of"]):
+        key = tuple(sorted(line.listed("combination", "+"))), (line["dose is of"],)
+        most = line.number(_UP_TO) if line[_UP_TO] else math.inf
+        table.setdefault(key, []).append((line["route"], most))
+    return table
+
+
+def _is_dosed_as(subject: Subject, drug: Drug, mg: float) -> bool:
+    """Whether the one mass on a combination's order is, by custom, that of this ingredient."""
+    conventions = _conventions().get((drug.ingredients, subject), ())
+    return any(route in ("", drug.route) and mg <= most for route, most in conventions)
 
 
 def _end_of(step: Step, start: float) -> float:

@@ -73,6 +73,10 @@ def possible_uses(
     return PossibleUses(named, stated <= known and all(reason.is_whole for reason in read))
 
 
+def is_stated(indication: str, reasons: Sequence[str]) -> bool:
+    return any(indication in _read(reason).indications for reason in reasons)
+
+
 @lru_cache(1024)
 def _read(reason: str) -> _Reason:
     if not reason.startswith("text:"):

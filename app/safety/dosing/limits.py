@@ -102,8 +102,10 @@ def excess_over(
     if limit.totals and (own := _counted(limit, own)):
         others = [doses for order in others if (doses := _counted(limit, order))]
         for cap in limit.totals:
+            # Some EHRs hold each time of day as an order, so only an interval counts across them.
+            is_shared = others and (limit.regimen or cap.amount.unit != DOSES)
             # What is said of an order that is too much alone must not vary with its neighbours.
-            for beside in ([], others) if others else ([],):
+            for beside in ([], others) if is_shared else ([],):
                 for orders in overlaps(own, beside, time, cap.amount):
                     found += _excess_in_total(limit, cap, orders)
                     if any(_gaps_of(limit, dose) for order in orders[1:] for dose in order):
