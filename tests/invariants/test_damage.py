@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 import pytest
 
+from app.safety.findings import AMOUNT_KINDS
 from tests.hooks.conftest import Server
+from tests.hooks.reading import of_kind
 from tests.invariants.damages import (
     Damage,
     Ward,
@@ -122,7 +124,9 @@ def safety_cards(cards, kinds):
 
 
 def warns(cards, kind):
-    return any(card[1] != "info" for card in safety_cards(cards, [kind]))
+    """Of a renal limit and a ceiling that are both passed, only the graver is said."""
+    kinds = AMOUNT_KINDS if kind in AMOUNT_KINDS else [kind]
+    return any(card[1] != "info" for card in safety_cards(cards, kinds))
 
 
 @pytest.fixture(scope="module")
@@ -144,6 +148,7 @@ def test_a_flag_or_an_unchecked_card_outlives_any_one_damage(ward, case):
     story, draft, judged_on = tell()
     undamaged = ward.prefetch(story, [draft])
     assert warns(undamaged, kind)
+    assert of_kind(undamaged, kind)
     assert safety_cards(undamaged, []) == []
     silenced = []
     for trial in sampled(trials(judged_on, draft), kind, case):
