@@ -28,7 +28,6 @@ def test_every_draft_is_accounted_for(service):
     service.feed(chart := adult())
     orders = [("metformin", 500, "BID"), ("gabapentin",), ("psyllium",)]
     drafts = [chart.draft(*order) for order in orders]
-    drafts += [chart.draft("zorblex"), chart.draft("", medicationCodeableConcept=None)]
     answer = check(service, chart, *drafts)
     assert (answer["kidney"]["egfr"], answer["kidney"]["crcl"]) == (20.5, 19.2)
     [flag] = answer["flags"]
@@ -37,8 +36,11 @@ def test_every_draft_is_accounted_for(service):
         "metformin",
         "critical",
     )
-    assert [n["causes"][0] for n in answer["not_checked"]] == ["no_dose", "unrecognised", "no_drug"]
+    assert [n["causes"][0] for n in answer["not_checked"]] == ["no_dose"]
     assert answer["no_rule"] == [source(drafts[2])]
+    unknown = chart.draft("zorblex"), chart.draft("", medicationCodeableConcept=None)
+    unchecked = check(service, chart, *unknown)["not_checked"]
+    assert [n["causes"][0] for n in unchecked] == ["unrecognised", "no_drug"]
 
 
 def test_the_rules_work_outside_hospital(service):
