@@ -1,7 +1,7 @@
 """The safety stage's findings as cards: one for each kind, and one for what was not checked."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from app.cds.gathering import HookCall
@@ -24,6 +24,10 @@ class _Shown(NamedTuple):
     finding: Finding
     verdict: Verdict
     keys: FindingKeys
+
+    def as_remark(self) -> "_Shown":
+        """It is still said, but it neither holds up an antidote nor can be overridden unawares."""
+        return _Shown(replace(self.finding, severity="info"), self.verdict, FindingKeys("", "", ""))
 
 
 @dataclass(frozen=True)
@@ -57,11 +61,14 @@ def safety_cards(
         alike = list(map(content_of, context.orders)).count(content_of(draft.verdict.order))
         return call.overrides.cover_draft(draft.keys, has_twin=alike > 1)
 
+    def is_being_treated(shown: _Shown) -> bool:
+        return any(safety.treats_harm_from(draft.drug, shown.verdict.drug) for draft in drafts)
+
     on_drafts = [s for s in findings(drafts, 0) if not is_overridden(s)]
     # While something else is being ordered, only a critical finding is worth an interruption.
     # A mere remark, such as on warfarin beside heparin, is made once: on the draft.
     on_active = [
-        shown
+        shown.as_remark() if is_being_treated(shown) else shown
         for shown in findings(active, 2 if is_ordering else 0)
         if not call.overrides.cover_active(shown.keys)
         and (shown.finding.rank or shown.finding.is_about_amount)

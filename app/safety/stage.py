@@ -16,6 +16,7 @@ from app.terminology.drugs import Drug
 from app.timeline.events import Event
 
 CHECKS: list[Callable[[Site], Check]] = [AllergyCheck, AmountCheck.for_site, RuleCheck]
+_TREATS = ("drug", "treats harm from")
 
 
 class Safety:
@@ -27,6 +28,13 @@ class Safety:
         lines = lines_of(self._settings.high_alert or built_in("high_alert.csv"), ["drug"])
         names = (name for line in lines for name in line.drugs("drug", site.lexicon))
         self._high_alert = DrugMatcher(frozenset(names))
+        self._treatments = [
+            [
+                DrugMatcher(line.drugs(column, site.lexicon), systemic_only=False)
+                for column in _TREATS
+            ]
+            for line in lines_of(built_in("treatments.csv"), _TREATS)
+        ]
 
     @property
     def kinds(self) -> list[str]:
@@ -63,6 +71,10 @@ class Safety:
 
     def allows_one_click(self, drug: Drug) -> bool:
         return self._settings.one_click_high_alert or not self._high_alert.covers(drug)
+
+    def treats_harm_from(self, treatment: Drug, drug: Drug) -> bool:
+        """Whether `treatment` is an antidote to `drug`, or is given for the harm that it does."""
+        return any(cure.covers(treatment) and harm.covers(drug) for cure, harm in self._treatments)
 
     def _screen(self, context: SafetyContext) -> Screen:
         found = [c for check in self.checks for c in context.derived(check.contraindications)]

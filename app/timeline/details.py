@@ -26,6 +26,8 @@ class OrderDetails(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """From `exact_routes.csv`, such as "intrathecal". Empty unless the order names just one."""
     form: str = ""
     """From `release_forms.csv`, such as "extended-release". Empty unless the order names one."""
+    is_push: bool = False
+    """The route says that it is to be injected at once, and not infused."""
     checked_as: str = ""
     """The drug code that the checks read in place of the order's own, where there are `doubts`."""
     doubts: tuple[DrugDoubt, ...] = ()

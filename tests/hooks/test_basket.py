@@ -4,6 +4,7 @@ import pytest
 
 from tests.hooks.reading import of_kind, warnings
 from tests.hooks.test_prefetch import FAILED
+from tests.safety.stories import dosage, patient
 from tests.support.charts import bundle
 
 
@@ -78,3 +79,22 @@ def test_no_allergy_information_is_a_card_at_signing(service, chart):
     assert "No allergy information" in card["summary"]
     service.feed(chart.allergy("No known allergies"))
     assert of_kind(service.cards(signing), "unchecked") == []
+
+
+@pytest.mark.parametrize(
+    ("story", "treatment", "cause"),
+    [
+        ("glucose = 38; insulin glargine, 20 units, subcutaneous", "dextrose 50%, IV", "glargine"),
+        ("inr = 9; warfarin, 5 mg", "phytonadione, 5 mg", "Warfarin"),
+        ("potassium = 6.8; potassium chloride, 20 mEq", "calcium gluconate, 1 g, IV", "Potassium"),
+    ],
+)
+def test_an_antidote_is_not_held_up_by_the_order_that_did_the_harm(
+    service, story, treatment, cause
+):
+    chart = patient(story)
+    service.feed(chart)
+    cards = service.cards(chart.hook("order-sign", [chart.draft(**dosage(f"{treatment}, once"))]))
+    assert warnings(cards) == []
+    assert any(cause in card["summary"] for card in of_kind(cards, "lab"))
+    assert warnings(service.cards(chart.hook("order-sign", [chart.draft("senna")])))

@@ -37,6 +37,9 @@ def severity(chart, drug):
     [
         ("Penicillin", "anaphylaxis", "Zosyn", "critical"),
         ("Penicillin", "anaphylaxis", "cefazolin", None),
+        ("Morphine", "itching", "hydromorphone", "info"),
+        ("Morphine", "hives", "hydromorphone", "warning"),
+        ("Vancomycin", "red man syndrome", "vancomycin", "info"),
         ("Penicillin", "anaphylaxis", "meropenem", None),
         ("Penicillin", "anaphylaxis", "ceftriaxone", None),
         ("Penicillin", "anaphylaxis", "cefoxitin", "warning"),

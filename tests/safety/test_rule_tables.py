@@ -3,7 +3,7 @@
 import pytest
 
 from app.safety import DrugIndex
-from tests.safety.bedside import SITE, Bedside, default_safety
+from tests.safety.bedside import SITE, Bedside, adult, default_safety
 from tests.safety.stories import interruptions, patient
 
 PAIRS = [
@@ -244,3 +244,25 @@ def test_nothing_is_offered_that_would_be_flagged_if_signed():
         for drug in drugs[::3]:
             if drug.code not in unsuggested:
                 assert interruptions(chart, " / ".join(drug.ingredients)) == [], story
+
+
+@pytest.mark.parametrize(
+    ("order", "rules"),
+    [
+        ("potassium chloride, 20 mEq, IV push, once", ["potassium by push"]),
+        ("potassium chloride, 20 mEq, IVPB, once", []),
+        ("Depo-Medrol, 80 mg, IV, once", ["depot by vein"]),
+        ("Solu-Medrol, 80 mg, IV, once", []),
+        ("tolvaptan, 15 mg", ["vaptan without a sodium"]),
+    ],
+)
+def test_the_way_a_drug_is_given_and_the_test_that_it_needs(order, rules):
+    assert [found.rule for found in interruptions(patient(), order)] == rules
+
+
+def test_a_nephrotoxic_course_needs_a_creatinine_and_one_urgent_dose_does_not():
+    chart = adult(None)
+    chart.potassium(4.0, 40)
+    assert interruptions(chart, "tobramycin, 400 mg, IV")
+    assert interruptions(chart, "cisplatin, 100 mg, IV, once")
+    assert not interruptions(chart, "tobramycin, 400 mg, IV, once")

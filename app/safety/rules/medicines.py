@@ -17,6 +17,7 @@ class Trait(StrEnum):
     INFUSION = "infusion"
     UNSCHEDULED = "unscheduled"
     """Any of the three above, or with no frequency that could be read."""
+    PUSH = "push"
     CONTINUED = "continued"
     HOME = "home medicine"
 
@@ -81,6 +82,8 @@ def steps_of(order: Event) -> tuple[Step, ...]:
 def traits_of(order: Event) -> Iterator[str]:
     if order.form:
         yield order.form
+    if order.details and order.details.is_push:
+        yield Trait.PUSH
     steps = steps_of(order)
     if not any(s.per_day and not (s.is_single or s.as_needed or s.continuous) for s in steps):
         yield Trait.UNSCHEDULED

@@ -8,6 +8,7 @@ from app.terminology.drugs.phrases import Phrases, plain, words_of
 from app.terminology.drugs.vocabulary import IngredientEntry, listed, table
 
 _TABLET = frozenset({"tablet", "tablets", "tab", "tabs", "caplet", "caplets"})
+_PUSH = frozenset({"push", "ivp", "ivpush"})
 
 
 class _WordingTable:
@@ -57,6 +58,10 @@ def exact_route(group: str, texts: Iterable[str]) -> str:
     """From the first text that names any. "PO/NG" leaves it open."""
     named = next(filter(None, (_routes().named_in(text, group) for text in texts)), set())
     return min(named) if len(named) == 1 else ""
+
+
+def is_push(routes: Iterable[str]) -> bool:
+    return any(not _PUSH.isdisjoint(words_of(route)) for route in routes)
 
 
 def release_form(group: str, texts: Iterable[str]) -> str:

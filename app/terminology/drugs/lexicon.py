@@ -7,7 +7,13 @@ from pathlib import Path
 from app.terminology.drugs.allergens import AllergenReader, Allergens
 from app.terminology.drugs.codes import NDC, RXNORM, SNOMED, canonical_code, canonical_system
 from app.terminology.drugs.drug import Drug, reaches_blood
-from app.terminology.drugs.forms import exact_route, is_odd_route, release_form, usual_route
+from app.terminology.drugs.forms import (
+    exact_route,
+    is_odd_route,
+    is_push,
+    release_form,
+    usual_route,
+)
 from app.terminology.drugs.formulary import Formulary, near_matches
 from app.terminology.drugs.names import ParsedName, are_fluids, most_exact, read_name, says_more
 from app.terminology.drugs.phrases import plain, words_of
@@ -158,7 +164,7 @@ class Lexicon:
             form = form or release_form(route, texts)
             doubts.append(DrugDoubt.ODD_ROUTE)
         checked_as = self._drug(found, route).code if doubts else ""
-        return OrderDetails(exact, form, checked_as, tuple(doubts))
+        return OrderDetails(exact, form, is_push(hints), checked_as, tuple(doubts))
 
     def _meant(self, drug: Drug, texts: Sequence[str]) -> frozenset[str]:
         """The drug's ingredients, with those that its unknown words are a slip for."""
