@@ -7,7 +7,7 @@ from app.tasks.advice import Hook
 _DESCRIPTIONS = {
     Hook.PATIENT_VIEW: "Safety findings, likely next orders, and a discharge that is near.",
     Hook.ORDER_SELECT: "Checks the drafts, and suggests what is likely to be ordered with them.",
-    Hook.ORDER_SIGN: "Checks the drafts against allergies and kidney function before signing.",
+    Hook.ORDER_SIGN: "Checks the drafts for allergies, doses and interactions before signing.",
     Hook.ENCOUNTER_START: "Likely admission orders and order sets.",
     Hook.ENCOUNTER_DISCHARGE: "Safety findings on the orders that are still active.",
 }

@@ -1,4 +1,4 @@
-"""Checking doses against kidney function."""
+"""The dose check of drafts, and the dose risk of active orders."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ class DoseCheckQuery(PatientQuery):
     "/predict/dose-check", **documented(takes=[DoseCheckQuery], gives=[DoseCheck], direct=True)
 )
 async def dose_check(client: Client) -> Response:
-    """Holds each draft, with the active orders of its drug, against the renal rule pack."""
+    """Runs every safety check on each draft, beside the active orders."""
     query = parse(client.body, DoseCheckQuery)
     return respond(await client.ask(check_drafts, query, None))
 
