@@ -21,6 +21,8 @@ STAYS, HOUR_FROM_NOON = "stays in the past 5 years", "hours between arrival and 
 EGFR, STILL_LOW = "eGFR at 24 hours", "eGFR still 30 or less at 24 hours"
 NUMBERS = (AGE, DRUGS, ELIXHAUSER, STAYS, HOUR_FROM_NOON, EGFR)
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_ARRIVALS = tuple(f"arrived on a {day}" for day in _WEEKDAYS)
+_GIVEN, _AT_HOME, _HISTORY, _SERVICE = " in the first day", " at home", "history of ", "service is "
 _OLDEST = 90
 
 
@@ -43,6 +45,14 @@ def why_outside_cohort(day: FirstDay | None, chart: Chart, time: float) -> str |
     return None
 
 
+def is_known_feature(name: str, *, is_number: bool) -> bool:
+    """Whether `features_of` can give it. Each family of names holds only yes-or-no features."""
+    if name in (*NUMBERS, FEMALE, STILL_LOW, *_ARRIVALS):
+        return True
+    in_family = name.endswith((_GIVEN, _AT_HOME)) or name.startswith((_HISTORY, _SERVICE))
+    return in_family and not is_number
+
+
 def features_of(day: FirstDay, chart: Chart, site: Site) -> dict[str, float]:
     """For a patient in the cohort. A name that is left out is 0, and NaN is unknown."""
     # Where doses are not charted, the orders are the best account of them.
@@ -59,12 +69,12 @@ def features_of(day: FirstDay, chart: Chart, site: Site) -> dict[str, float]:
         HOUR_FROM_NOON: abs(12 - arrival.hour),
         EGFR: min(egfr, 2 * AT_RISK_EGFR),
         STILL_LOW: float(egfr <= AT_RISK_EGFR),
-        f"arrived on a {_WEEKDAYS[arrival.weekday()]}": 1.0,
+        _ARRIVALS[arrival.weekday()]: 1.0,
     }
-    present = [f"{name} in the first day" for name in _classes(drugs)]
-    present += [f"{name} at home" for name in _classes(map(site.lexicon.describe, day.from_home))]
-    present += [f"history of {group}" for group in day.diagnoses]
-    present += [f"service is {day.service}"] if day.service else []
+    present = [name + _GIVEN for name in _classes(drugs)]
+    present += [name + _AT_HOME for name in _classes(map(site.lexicon.describe, day.from_home))]
+    present += [_HISTORY + group for group in day.diagnoses]
+    present += [_SERVICE + day.service] if day.service else []
     return features | dict.fromkeys(present, 1.0)
 
 

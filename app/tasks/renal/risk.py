@@ -7,8 +7,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from app.errors import InvalidInput
 from app.models import ModelBundle
-from app.tasks.renal.features import NUMBERS
+from app.tasks.renal.features import NUMBERS, is_known_feature
 
 TASK = "renal"
 GRAPH, INPUTS = "model.onnx", "inputs.json"
@@ -22,6 +23,15 @@ class RiskInputs(msgspec.Struct, frozen=True):
     names: list[str]
     means: list[float]
     """Of the training patients. They stand in for what is unknown."""
+
+    @property
+    def unknown(self) -> list[str]:
+        """The inputs that this version cannot work out, and would read as 0 for everyone."""
+        return [
+            name
+            for name, mean in zip(self.names, self.means, strict=True)
+            if not is_known_feature(name, is_number=not 0 <= mean <= 1)
+        ]
 
     def matrix(self, rows: Sequence[Mapping[str, float]]) -> Matrix:
         values = [[row.get(name, 0.0) for name in self.names] for row in rows]
@@ -55,6 +65,11 @@ class RiskModel:
 
     def __init__(self, bundle: ModelBundle) -> None:
         self.inputs = msgspec.json.decode(bundle.read(f"{TASK}/{INPUTS}"), type=RiskInputs)
+        if unknown := self.inputs.unknown:
+            raise InvalidInput(
+                f"{bundle.folder}: the {TASK} model needs a newer Wardcast, "
+                f"for its inputs {', '.join(unknown)}"
+            )
         self._session = bundle.session(f"{TASK}/{GRAPH}")
         count = len(self.inputs.names)
         self._means = np.array(self.inputs.means, np.float32)
