@@ -22,7 +22,11 @@ class TooLarge(InvalidInput):
 
 
 class IdTaken(InvalidInput):
-    """A resource's id is already that of another patient's resource."""
+    """A resource's id is already that of another resource."""
+
+
+class PreconditionFailed(InvalidInput):
+    """A write's condition, a version or an identifier, does not pick out one stored resource."""
 
 
 class NotFound(WardcastError):

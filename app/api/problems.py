@@ -20,6 +20,7 @@ _STATUSES = {
     errors.NotFound: 404,
     errors.IdTaken: 409,
     errors.MissingData: 412,
+    errors.PreconditionFailed: 412,
     errors.TooLarge: 413,
     errors.InvalidInput: 422,
     errors.RateLimited: 429,
@@ -30,6 +31,7 @@ _ISSUE_CODES = {
     409: "conflict", 412: "incomplete", 413: "too-long", 415: "not-supported", 422: "invalid",
     429: "throttled", 503: "transient",
 }  # fmt: skip
+_PHRASES = {409: "Conflict", 412: "Precondition Failed", 422: "Unprocessable Entity"}
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,22 @@ def outcome(*issues: tuple[str, str, str]) -> dict[str, object]:
     return {"resourceType": "OperationOutcome", "issue": listed}
 
 
+def refused_entry(kind: type[Exception], detail: str) -> dict[str, object]:
+    """The response to one entry of a batch."""
+    status = _status_of(kind)
+    refusal = outcome(("error", _issue_code(kind, status), detail))
+    return {"status": f"{status} {_PHRASES[status]}", "outcome": refusal}
+
+
+def _status_of(kind: type[Exception]) -> int:
+    return next((status for base, status in _STATUSES.items() if issubclass(kind, base)), 500)
+
+
+def _issue_code(kind: type[Exception], status: int) -> str:
+    is_conflict = issubclass(kind, errors.PreconditionFailed)
+    return "conflict" if is_conflict else _ISSUE_CODES.get(status, "exception")
+
+
 def speaks_fhir(path: str) -> bool:
     return path.split("/")[1:2] in (["fhir"], ["cds-services"])
 
@@ -55,7 +73,7 @@ def speaks_fhir(path: str) -> bool:
 def response_for(error: Exception, path: str) -> Response:
     status, detail, headers = _describe(error)
     if speaks_fhir(path):
-        body: object = outcome(("error", _ISSUE_CODES.get(status, "exception"), detail))
+        body: object = outcome(("error", _issue_code(type(error), status), detail))
     else:
         body = Problem("about:blank", HTTPStatus(status).phrase, status, detail)
     media_type = FHIR_JSON if speaks_fhir(path) else PROBLEM_JSON
@@ -67,7 +85,7 @@ def _describe(error: Exception) -> tuple[int, str, dict[str, str]]:
         return error.status_code, error.detail, dict(error.headers or {})
     if isinstance(error, RequestValidationError):
         return 422, errors.explain(error.errors()), {}
-    status = next((s for kind, s in _STATUSES.items() if isinstance(error, kind)), 500)
+    status = _status_of(type(error))
     if status == 401:
         # Saying what was wrong with a credential would help someone who is guessing.
         return status, "A valid credential is required", {"WWW-Authenticate": "Bearer"}

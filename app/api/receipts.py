@@ -2,9 +2,12 @@
 
 from urllib.parse import quote
 
-from app.api.problems import outcome
+from app.api.problems import outcome, refused_entry
 from app.fhir.entries import count_changes
 from app.serving.ingest import Receipt
+from app.storage.changes import Outdated
+
+_LISTED = 50
 
 
 def receipt_resource(receipt: Receipt) -> dict[str, object]:
@@ -21,12 +24,13 @@ def receipt_resource(receipt: Receipt) -> dict[str, object]:
     for entry in parsed.entries:
         if not entry.about_nobody:
             responses[entry.position] = {"status": "200 OK", "location": entry.key}
+    for lost in receipt.outdated:
+        at = lost.entry.position
+        responses[at] = responses[at] | {"outcome": outcome(_warning(lost))}
     for problem in parsed.problems:
-        refusal = outcome(("error", "invalid", problem.message))
-        responses[problem.position] = {"status": "422 Unprocessable Entity", "outcome": refusal}
-    for move in receipt.refused:
-        refusal = outcome(("error", "conflict", move.message))
-        responses[move.entry.position] = {"status": "409 Conflict", "outcome": refusal}
+        responses[problem.position] = refused_entry(problem.kind, problem.message)
+    for conflict in receipt.refused:
+        responses[conflict.entry.position] = refused_entry(conflict.kind, conflict.message)
     reply: dict[str, object] = {"resourceType": "Bundle", "type": f"{bundle.type}-response"}
     return reply | {"entry": [{"response": r} for r in responses]} if responses else reply
 
@@ -42,8 +46,17 @@ def _summary(receipt: Receipt) -> dict[str, object]:
     parsed = receipt.parsed
     stored, unchanged = count_changes(parsed.entries, receipt.changed)
     counts = f"{stored} stored, {unchanged} unchanged, {parsed.skipped.total()} skipped"
-    skipped = (f"Skipped {count}: {what}" for what, count in parsed.skipped.most_common(50))
+    skipped = (f"Skipped {count}: {what}" for what, count in parsed.skipped.most_common(_LISTED))
+    warnings = list(map(_warning, receipt.outdated[:_LISTED]))
+    if (more := len(receipt.outdated) - _LISTED) > 0:
+        warnings.append(("warning", "conflict", f"{more:,} more lost to what is stored"))
     return outcome(
         ("information", "informational", counts),
         *(("information", "not-supported", text) for text in skipped),
+        *warnings,
     )
+
+
+def _warning(lost: Outdated) -> tuple[str, str, str]:
+    code = "deleted" if lost.lost_to_delete else "conflict"
+    return "warning", code, f"{lost.entry.place}: {lost.cause}"

@@ -21,6 +21,8 @@ def load(paths: FhirPaths, site: SiteFile = None) -> None:
     )
     for what, count in report.skipped.most_common():
         print(f"  skipped {count:,}: {what}")
+    for cause, count in report.outdated.most_common():
+        print(f"  {count:,} {cause}")
     for problem in report.problems:
         console.print(problem)
     if unlisted := report.problem_count - len(report.problems):

@@ -1,7 +1,8 @@
-"""Ids for resources that arrive without one."""
+"""Ids for resources that arrive without one, and the identifiers that their senders gave them."""
 
 import msgspec
 
+from app.errors import InvalidInput
 from app.fhir import references
 from app.fhir.decoding import decode, decode_any, encode
 from app.fhir.elements import Identifier
@@ -38,6 +39,15 @@ class _Identified(msgspec.Struct):
     identifier: list[Identifier] | Identifier | None = None
 
 
-def _business_ids(raw_entry: RawEntry) -> object:
+def identifiers_of(raw_entry: RawEntry) -> list[Identifier]:
+    """For a type that does not keep them. One in the wrong shape must not lose the resource."""
+    try:
+        found = _business_ids(raw_entry)
+    except InvalidInput:
+        return []
+    return [found] if isinstance(found, Identifier) else found or []
+
+
+def _business_ids(raw_entry: RawEntry) -> list[Identifier] | Identifier | None:
     assert raw_entry.json is not None
     return decode(raw_entry.json, _Identified, raw_entry.place).identifier

@@ -32,6 +32,12 @@ class Entry:
     """For a delete with no version: the time of the Bundle that carried it."""
     delivery: str = ""
     """For the same: a digest of that Bundle, when the same bytes again can only be a replay."""
+    if_match: str = ""
+    """The version that it expects to replace, or `*` for any."""
+    is_create: bool = False
+    """A POST, whose sender may have made its id up, since FHIR tells servers to ignore it."""
+    is_conditional_update: bool = False
+    """A PUT by identifier, of a fact with no id of its own."""
 
     @property
     def owner(self) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from app.errors import InvalidInput, TooLarge
+from app.errors import InvalidInput, PreconditionFailed, TooLarge
 from app.fhir.decoding import NULL, Json, decode, type_of
 from app.fhir.elements import Element, Meta
 from app.fhir.times import FhirTime
@@ -20,6 +20,16 @@ class EntryRequest(Element):
     method: Literal["", "GET", "HEAD", "POST", "PUT", "DELETE", "PATCH"] = ""
     url: str = ""
     if_none_exist: str = ""
+    if_match: str = ""
+
+    def expected_version(self, place: str) -> str:
+        """The version in `ifMatch`, `*` for any, or empty when there is no such condition."""
+        stated = self.if_match.strip()
+        if stated in ("", "*"):
+            return stated
+        if not (match := _ETAG.fullmatch(stated)):
+            raise InvalidInput(f'{place}: If-Match must name one version, as W/"3" does')
+        return match[1]
 
 
 class EntryResponse(Element):
@@ -82,6 +92,13 @@ class RawEntry:
     resource_type: str
     json: Json | None
     entry: BundleEntry | None = None
+    is_past: bool = False
+    """It is in a history, so its request is a record of what another server did."""
+
+    @property
+    def request(self) -> EntryRequest | None:
+        """What the sender asks of this server."""
+        return self.entry.request if self.entry and not self.is_past else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +107,12 @@ class EntryError:
 
     position: int
     message: str
+    kind: type[InvalidInput] = InvalidInput
+
+    @classmethod
+    def of(cls, position: int, error: InvalidInput) -> "EntryError":
+        is_condition = isinstance(error, PreconditionFailed)
+        return cls(position, str(error), PreconditionFailed if is_condition else InvalidInput)
 
 
 def read_bundle(json: Json, place: str) -> Bundle:
@@ -103,25 +126,28 @@ def unpack(
     bundle: Bundle, place: str, position: int | None = None
 ) -> Iterator[RawEntry | EntryError]:
     numbered = list(enumerate(bundle.entry))
+    is_past = bundle.type == "history"
     # A history lists the newest version first.
-    for index, json in reversed(numbered) if bundle.type == "history" else numbered:
+    for index, json in reversed(numbered) if is_past else numbered:
         outermost = index if position is None else position
         try:
-            yield from _unpack_entry(json, f"{place}.entry[{index}]", outermost)
+            yield from _unpack_entry(json, f"{place}.entry[{index}]", outermost, is_past)
         except TooLarge:
             raise
         except InvalidInput as error:
             yield EntryError(outermost, str(error))
 
 
-def _unpack_entry(json: Json, place: str, position: int) -> Iterator[RawEntry | EntryError]:
+def _unpack_entry(
+    json: Json, place: str, position: int, is_past: bool
+) -> Iterator[RawEntry | EntryError]:
     entry = decode(json, BundleEntry, place)
     if entry.resource == NULL:
-        yield RawEntry(place, position, "", None, entry)
+        yield RawEntry(place, position, "", None, entry, is_past)
         return
     place += ".resource"
     resource_type = type_of(entry.resource, place)
     if resource_type == "Bundle":
         yield from unpack(read_bundle(entry.resource, place), place, position)
     else:
-        yield RawEntry(place, position, resource_type, entry.resource, entry)
+        yield RawEntry(place, position, resource_type, entry.resource, entry, is_past)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from app.errors import InvalidInput, TooLarge
+from app.errors import InvalidInput, PreconditionFailed, TooLarge
 from app.fhir import references
 from app.fhir.contained import name_of_contained, open_contained
-from app.fhir.content_ids import id_from_content
+from app.fhir.content_ids import id_from_content, identifiers_of
 from app.fhir.decoding import decode, encode
 from app.fhir.elements import Reference
 from app.fhir.entries import Entry
@@ -25,6 +25,8 @@ FindByAlias = Callable[[str], list[str]]
 """The keys of the stored resources that an alias names."""
 
 _ALIASED = (Patient, Encounter, Medication, Location)
+# These are most of a record, and to index their identifiers would slow every load.
+_UNINDEXED = ("Observation", "DiagnosticReport", "MedicationAdministration", "MedicationDispense")
 _LONGEST_CHAIN = 32
 _LARGEST_DRUG_BYTES = 32 * 1024
 UNNAMED_DRAFT = "unnamed-draft-"
@@ -34,7 +36,7 @@ UNNAMED_DRAFT = "unnamed-draft-"
 class ParsedBatch:
     """The result of parsing a request or part of a file: entries to store, errors and skips.
 
-    The first four fields are the parser's settings, and `EntryParser` fills in the rest.
+    The first five fields are the parser's settings, and `EntryParser` fills in the rest.
     """
 
     site: Site
@@ -43,6 +45,8 @@ class ParsedBatch:
     """The input is draft orders, which may lack what a signed one must have."""
     pause: Callable[[], None] = lambda: None
     """Called between resources, so that a long input can give way to other work."""
+    is_request: bool = False
+    """A sender is waiting, and can act on a failed condition. A file only records its writes."""
     entries: list[Entry] = field(default_factory=list)
     problems: list[EntryError] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
@@ -63,7 +67,7 @@ class ParsedBatch:
         """The key of the resource that has this identifier; empty when none has."""
         keys = self.keys_by_identifier.get(alias) or self.find(alias)
         if len(keys) > 1:
-            raise InvalidInput(f"{place}: the identifier matches several stored resources")
+            raise PreconditionFailed(f"{place}: the identifier matches several stored resources")
         return next(iter(keys), "")
 
 
@@ -76,7 +80,7 @@ class _Arrival:
     aliases: tuple[str, ...]
     condition: str
     resolved: bool = False
-    failure: str = ""
+    failure: InvalidInput | None = None
     exists: bool = False
     """It was to be created only if the store had none like it, and the store has."""
 
@@ -107,7 +111,7 @@ class EntryParser:
                 if arrival := self._open(raw_entry):
                     arrivals.append(arrival)
             except InvalidInput as error:
-                into.problems.append(EntryError(raw_entry.position, str(error)))
+                into.problems.append(EntryError.of(raw_entry.position, error))
         for arrival in arrivals:
             into.pause()
             try:
@@ -117,7 +121,7 @@ class EntryParser:
                     self._finish(arrival)
             except InvalidInput as error:
                 raw_entry = arrival if isinstance(arrival, RawEntry) else arrival.raw_entry
-                into.problems.append(EntryError(raw_entry.position, str(error)))
+                into.problems.append(EntryError.of(raw_entry.position, error))
 
     def _open(self, raw_entry: RawEntry) -> _Arrival | RawEntry | None:
         """Decodes a resource. A delete has none, and comes back as it is; a skip gives None."""
@@ -164,10 +168,21 @@ class EntryParser:
             alias = references.condition_alias(resource_type, url.partition("?")[2])
             key = self._into.key_with_alias(alias, raw_entry.place)
         if key:
-            version = _version_deleted(raw_entry.entry, self._into.site)
-            self._into.entries.append(Entry(key, version, None, (), raw_entry.position))
+            version = _version_deleted(raw_entry, self._into.site)
+            entry = Entry(key, version, None, (), raw_entry.position, raw_entry.place)
+            entry.if_match = self._if_match(raw_entry)
+            self._into.entries.append(entry)
+        elif resource_type in _UNINDEXED and self._into.is_request:
+            raise PreconditionFailed(
+                f"{raw_entry.place}: no stored {resource_type} was written under this condition, "
+                "and others cannot be found by identifier; delete it by its id"
+            )
         else:
             self._into.skip(raw_entry, f"DELETE of {resource_type} by an unknown identifier")
+
+    def _if_match(self, raw_entry: RawEntry) -> str:
+        request = raw_entry.request if self._into.is_request else None
+        return request.expected_version(raw_entry.place) if request else ""
 
     def _finish(self, arrival: _Arrival) -> None:
         resource, raw_entry, into = arrival.resource, arrival.raw_entry, self._into
@@ -186,9 +201,15 @@ class EntryParser:
             updated = meta.last_updated.latest(into.site.zone) if meta.last_updated else None
             version = Version(updated, meta.version_id)
         aliases = arrival.aliases
+        if not (resource.structural or into.unsigned or raw_entry.resource_type in _UNINDEXED):
+            aliases = references.aliases(raw_entry.resource_type, identifiers_of(raw_entry))
         if arrival.condition:
             aliases = tuple(sorted({*aliases, arrival.condition}))
         entry = Entry(resource.key, version, resource, aliases, raw_entry.position, raw_entry.place)
+        if request := raw_entry.request:
+            entry.if_match, entry.is_create = self._if_match(raw_entry), request.method == "POST"
+            is_new = entry.key == arrival.condition.replace("?", "/") and not resource.structural
+            entry.is_conditional_update = is_new and request.method == "PUT"
         for alias in aliases:
             into.keys_by_identifier.setdefault(alias, set()).add(entry.key)
         if entry.about_nobody:
@@ -197,7 +218,7 @@ class EntryParser:
 
     def _resolve(self, arrival: _Arrival, depth: int) -> None:
         if arrival.failure:
-            raise InvalidInput(arrival.failure)
+            raise arrival.failure
         if arrival.resolved:
             return
         arrival.resolved = True
@@ -205,7 +226,7 @@ class EntryParser:
             self._link(arrival, depth)
         except InvalidInput as error:
             # Reached first through a reference, it must still fail in its own turn.
-            arrival.failure = str(error)
+            arrival.failure = error
             raise
 
     def _link(self, arrival: _Arrival, depth: int) -> None:
@@ -272,9 +293,13 @@ def _condition(raw_entry: RawEntry) -> str:
     return references.condition_alias(raw_entry.resource_type, query) if query else ""
 
 
-def _version_deleted(entry: BundleEntry, site: Site) -> Version:
+def _version_deleted(raw_entry: RawEntry, site: Site) -> Version:
+    entry, request = raw_entry.entry, raw_entry.request
+    assert entry is not None
+    expected = request.expected_version(raw_entry.place).strip("*") if request else ""
     modified = entry.response.last_modified if entry.response else None
-    return Version(modified.latest(site.zone) if modified else None, entry.version_id, True)
+    time = modified.latest(site.zone) if modified else None
+    return Version(time, entry.version_id or expected or None, True)
 
 
 def _check_size(resource: Resource, raw_entry: RawEntry) -> None:

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from itertools import filterfalse
 
@@ -48,6 +49,7 @@ def take_document(
     entries, problems = len(into.entries), len(into.problems)
     EntryParser(into).take(refusing_id_only(bundle, unpack(bundle, place, position)))
     if bundle.type == "history":
+        _mark_new_starts(into.entries[entries:])
         _take_back(into, entries, partial(_is_undone, _last_versions(into.entries[entries:])))
     if deletes := [e for e in into.entries[entries:] if not (e.resource or e.version.is_stamped)]:
         try:
@@ -63,13 +65,23 @@ def take_document(
     if len(into.problems) > problems and bundle.type == "transaction":
         _take_back(into, entries, lambda entry: True)
         last = into.problems[-1]
-        into.problems[-1] = EntryError(
-            last.position, f"{last.message}, so its transaction is refused"
-        )
+        into.problems[-1] = replace(last, message=f"{last.message}, so its transaction is refused")
     elif len(into.problems) > problems and bundle.type == "batch" and position is None:
         refused = {problem.position for problem in into.problems[problems:]}
         _take_back(into, entries, lambda entry: entry.position in refused)
     return bundle
+
+
+def _mark_new_starts(history: list[Entry]) -> None:
+    """A resource that is created again after a delete may count its versions from 1 again."""
+    deleted = set()
+    for entry in history:
+        if entry.resource is None:
+            deleted.add(entry.key)
+        elif entry.key in deleted and (updated := entry.version.last_updated):
+            deleted.remove(entry.key)
+            if entry.version.version_id == "1":
+                entry.version = entry.version._replace(deleted_at=updated - 0.001)
 
 
 def _last_versions(entries: list[Entry]) -> dict[str, Entry]:

@@ -1,15 +1,15 @@
 """Taking FHIR into the store."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from app.errors import IdTaken, InvalidInput, MalformedJson, Unavailable
+from app.errors import InvalidInput, MalformedJson, Unavailable
 from app.fhir.decoding import check_nesting, type_of
 from app.fhir.entries import Entry
-from app.fhir.envelopes import Bundle, BundleEntry, EntryRequest, RawEntry
+from app.fhir.envelopes import Bundle, BundleEntry, EntryError, EntryRequest, RawEntry
 from app.fhir.parsing import EntryParser, ParsedBatch
 from app.fhir.payloads import take_body, without_byte_order_mark
 from app.fhir.readers.medications import ordered_drug
@@ -18,8 +18,10 @@ from app.fhir.references import condition_alias
 from app.fhir.resources.medications import MedicationRequest
 from app.serving import metrics, throttle
 from app.site import Site
+from app.storage.changes import Outdated
+from app.storage.conflicts import RefusedEntries, WriteConflict, without_refused
 from app.storage.database import Database
-from app.storage.moves import Move, RefusedMoves, may_move, without_refused
+from app.storage.moves import may_move
 from app.storage.reads import Snapshot, find_by_alias
 from app.storage.writes import write, write_the_rest
 
@@ -35,8 +37,9 @@ class Receipt:
     parsed: ParsedBatch
     changed: set[str]
     bundle: Bundle | None
-    refused: list[Move]
-    """A batch's entries whose ids belong to other patients."""
+    refused: list[WriteConflict]
+    """A batch's entries that conflict with what is stored."""
+    outdated: list[Outdated]
 
     @property
     def resource_types(self) -> set[str]:
@@ -55,12 +58,14 @@ class Ingest:
     def __init__(self, database: Database, site: Site) -> None:
         self._database = database
         self._throttle = throttle.Throttle()
-        self._parsed = ParsedBatch(site, partial(find_by_alias, database), pause=self._throttle)
+        self._parsed = ParsedBatch(
+            site, partial(find_by_alias, database), pause=self._throttle, is_request=True
+        )
 
     def post(self, body: bytes) -> Receipt:
         return self._store(take_body(body, self._parsed))
 
-    def put(self, url: str, body: bytes) -> Receipt:
+    def put(self, url: str, body: bytes, if_match: str = "") -> Receipt:
         """`url` is `Type/id`, or `Type?identifier=…` for a conditional update."""
         resource_type, _, query = url.partition("?")
         if "/" not in resource_type and not condition_alias(resource_type, query):
@@ -68,18 +73,22 @@ class Ingest:
         if resource_type.partition("/")[0] == "Bundle":
             _require_type("Bundle", body)
             return self.post(body)
-        self._take_one(EntryRequest(method="PUT", url=url), resource_type.partition("/")[0], body)
+        request = EntryRequest(method="PUT", url=url, if_match=if_match)
+        self._take_one(request, resource_type.partition("/")[0], body)
         if not query and any(taken.key != url for taken in self._parsed.entries):
             raise InvalidInput(f"{url.partition('/')[0]}.id: it differs from the id in the URL")
         return self._store(None)
 
-    def create_unless_stored(self, resource_type: str, query: str, body: bytes) -> Receipt:
+    def create(self, resource_type: str, query: str, body: bytes) -> Receipt:
+        """With a query, only if nothing stored matches. Without, the body may be any input."""
+        if not query and not _is_one(resource_type, body):
+            return self.post(body)
         request = EntryRequest(method="POST", url=resource_type, if_none_exist=query)
         self._take_one(request, resource_type, body)
         return self._store(None)
 
-    def delete(self, url: str) -> Receipt:
-        request = EntryRequest(method="DELETE", url=url)
+    def delete(self, url: str, if_match: str = "") -> Receipt:
+        request = EntryRequest(method="DELETE", url=url, if_match=if_match)
         EntryParser(self._parsed).take([RawEntry("URL", 0, "", None, BundleEntry(request=request))])
         return self._store(None)
 
@@ -92,8 +101,8 @@ class Ingest:
         parsed, kind = self._parsed, bundle.type if bundle else ""
         if parsed.problems and kind != "batch":
             problems = sorted(parsed.problems, key=lambda problem: problem.position)
-            raise InvalidInput(f"{_first_few([p.message for p in problems])}. Nothing was stored.")
-        receipt = Receipt(parsed, set(), bundle, [])
+            raise _refusal(problems, "Nothing was stored")
+        receipt = Receipt(parsed, set(), bundle, [], [])
         # A refusal must come before any of the body is committed.
         whole = kind == "transaction" or len(parsed.entries) <= _ENTRIES_PER_COMMIT
         whole = whole or may_move(self._database, parsed.entries)
@@ -109,15 +118,15 @@ class Ingest:
         return receipt
 
     def _write(self, entries: list[Entry], receipt: Receipt) -> set[str]:
-        if receipt.bundle and receipt.bundle.type == "batch":
-            stored, refused = write_the_rest(self._database, entries)
-            receipt.refused.extend(refused)
-            return stored
+        is_batch = receipt.bundle is not None and receipt.bundle.type == "batch"
         try:
-            return write(self._database, entries)
-        except RefusedMoves as error:
+            written = (write_the_rest if is_batch else write)(self._database, entries)
+        except RefusedEntries as error:
             left = "Some entries before it were stored" if receipt.changed else "Nothing was stored"
-            raise IdTaken(f"{_first_few([m.message for m in error.moves])}. {left}.") from None
+            raise _refusal(error.conflicts, left) from None
+        receipt.refused.extend(written.refused)
+        receipt.outdated.extend(written.outdated)
+        return written.changed
 
     def _count(self, stored: list[Entry]) -> None:
         metrics.resources_stored.inc(len(stored))
@@ -143,6 +152,18 @@ def _require_type(resource_type: str, body: bytes) -> bytes:
     if type_of(body, "") != resource_type:
         raise InvalidInput("resourceType: it differs from the type in the URL")
     return body
+
+
+def _is_one(resource_type: str, body: bytes) -> bool:
+    with suppress(InvalidInput):
+        return bool(_require_type(resource_type, body))
+    return False
+
+
+def _refusal(causes: Sequence[EntryError | WriteConflict], left: str) -> InvalidInput:
+    kinds = {cause.kind for cause in causes}
+    kind = InvalidInput if InvalidInput in kinds else causes[0].kind
+    return kind(f"{_first_few([cause.message for cause in causes])}. {left}.")
 
 
 def _first_few(messages: list[str]) -> str:

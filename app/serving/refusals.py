@@ -5,6 +5,7 @@ from functools import partial
 
 from app.fhir.parsing import ParsedBatch
 from app.fhir.refused import SentResource, sent_in
+from app.fhir.topics import are_different_facts
 from app.serving.throttle import Throttle
 from app.site import Site
 from app.storage.database import Database
@@ -36,5 +37,9 @@ def note_refusals(database: Database, site: Site, body: bytes, sent_to_id: str =
 def _is_lacking(sent: SentResource, stored: StoredResource | None) -> bool:
     if stored is None or sent.owner not in ("", stored.owner):
         return True
-    is_later = sent.entry.version.compared_to(stored.version) in (1, None)
-    return is_later and (sent.is_malformed or sent.entry.resource != stored.resource)
+    mine, theirs = sent.entry.resource, stored.resource
+    order = sent.entry.version.compared_to(stored.version)
+    if order == 0 and mine and theirs and are_different_facts(mine, theirs):
+        return True
+    is_later = order in (1, None)
+    return is_later and (sent.is_malformed or mine != theirs)

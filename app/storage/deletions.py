@@ -19,9 +19,10 @@ class DeletionLog:
         self._connection = connection
         rows = rows_for(connection, _EARLIER, {entry.key for entry in entries if entry.delivery})
         self._known = {
-            (row.key, row.delivery): Version(row.last_updated, row.version_id, True) for row in rows
+            (row.key, row.delivery): Version(row.last_updated, row.version_id, True, row.deleted_at)
+            for row in rows
         }
-        self._new: list[tuple[str, str, float | None, str | None]] = []
+        self._new: list[tuple[str, str, float | None, str | None, float | None]] = []
 
     def version_of(self, entry: Entry, held: Version | None) -> Version:
         version = entry.version_over(held)
@@ -30,7 +31,8 @@ class DeletionLog:
         if first := self._known.get((entry.key, entry.delivery)):
             return first
         self._known[entry.key, entry.delivery] = version
-        self._new.append((entry.key, entry.delivery, version.last_updated, version.version_id))
+        stamps = version.last_updated, version.version_id, version.deleted_at
+        self._new.append((entry.key, entry.delivery, *stamps))
         return version
 
     def save(self, database: Database) -> None:

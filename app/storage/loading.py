@@ -13,8 +13,8 @@ from sqlalchemy import select
 from app.fhir.entries import Entry, count_changes
 from app.fhir.files import read_pieces, take_piece
 from app.site import Site
+from app.storage.conflicts import without_refused
 from app.storage.database import Database
-from app.storage.moves import without_refused
 from app.storage.reads import find_by_alias
 from app.storage.tables import aliases, resources
 from app.storage.writes import write_the_rest
@@ -30,6 +30,8 @@ class LoadReport:
     stored: int = 0
     unchanged: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
+    outdated: Counter[str] = field(default_factory=Counter)
+    """The entries that lost to a later version or to a delete, by cause."""
     problem_count: int = 0
     problems: list[str] = field(default_factory=list)
     """The first few, each with its file and line."""
@@ -59,9 +61,10 @@ def load_files(
     waiting: list[Entry] = []
 
     def flush() -> None:
-        changed, refused = write_the_rest(database, waiting)
+        changed, outdated, refused = write_the_rest(database, waiting)
         stored, unchanged = count_changes(without_refused(waiting, refused), changed)
-        report.add_problems([move.message for move in refused])
+        report.add_problems([conflict.message for conflict in refused])
+        report.outdated.update(each.cause for each in outdated)
         report.stored += stored
         report.unchanged += unchanged
         waiting.clear()

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from app.errors import IdTaken
 from app.fhir.entries import Entry
 from app.fhir.versions import Version
 from app.storage import identity
+from app.storage.conflicts import WriteConflict
 from app.storage.database import NAMES, Database, rows_for
 from app.storage.tables import resources
 
@@ -34,19 +34,12 @@ class Move(NamedTuple):
         return self.entry.version.compared_to(self.holder.version) == -1
 
     @property
-    def message(self) -> str:
-        return (
-            f"{self.entry.place}: its id belongs to another patient; to move the resource, send "
-            "a later version, or delete it first"
+    def conflict(self) -> WriteConflict:
+        cause = (
+            "its id belongs to another patient; to move the resource, send a later version, or "
+            "delete it first"
         )
-
-
-class RefusedMoves(IdTaken):
-    """Some entries would take ids that belong to other patients."""
-
-    def __init__(self, moves: Sequence[Move]) -> None:
-        self.moves = moves
-        super().__init__(moves[0].message)
+        return WriteConflict(self.entry, cause, is_older=self.is_older)
 
 
 def unproven_moves(entries: Sequence[Entry], held: Mapping[str, Holder]) -> list[Move]:
@@ -78,11 +71,6 @@ def between_patients(connection: Connection, moves: Sequence[Move]) -> list[Move
     names = {name for move in moves for name in (move.entry.owner, move.holder.owner)}
     keys = identity.merged_keys_by_name(connection, names)
     return [move for move in moves if keys[move.entry.owner].isdisjoint(keys[move.holder.owner])]
-
-
-def without_refused(entries: Sequence[Entry], moves: Sequence[Move]) -> list[Entry]:
-    refused, groups = {id(move.entry) for move in moves}, {move.entry.group for move in moves}
-    return [e for e in entries if not (e.group in groups if e.group else id(e) in refused)]
 
 
 def may_move(database: Database, entries: Sequence[Entry]) -> bool:

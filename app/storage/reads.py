@@ -10,6 +10,7 @@ from app.fhir.entries import names_needed_by
 from app.fhir.resources import Resource
 from app.fhir.versions import Version
 from app.storage import identity
+from app.storage.changes import VERSION_COLUMNS
 from app.storage.database import NAMES, Database, rows_for
 from app.storage.tables import patients, resources
 from app.storage.writes import REVISION_BYTES
@@ -25,9 +26,7 @@ _PATIENT = select(patients.c.revision, patients.c.lineage).where(patients.c.id =
 _CHANGED = select(_r.key, _r.body, _r.previous_revision, _r.previous_body).where(
     _r.owner.in_(NAMES), _r.revision > bindparam("since")
 )
-_VERSIONS = select(_r.key, _r.owner, _r.body, _r.last_updated, _r.version_id, _r.deleted).where(
-    _r.key.in_(NAMES)
-)
+_VERSIONS = select(_r.key, _r.owner, _r.body, *VERSION_COLUMNS).where(_r.key.in_(NAMES))
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,6 +55,8 @@ resources = Table(
     Column("previous_body", Text),
     # For an Encounter, a time by which it is surely over.
     Column("open_until", Double),
+    # When it was deleted, so that it can be created again with a lower version number.
+    Column("deleted_at", Double),
     Index("resources_by_owner", "owner", "revision"),
     _where_set("resources_by_parent", "parent"),
     _where_set("resources_by_open_until", "open_until"),
@@ -68,6 +70,7 @@ deletions = Table(
     Column("delivery", Text, primary_key=True),
     Column("last_updated", Double),
     Column("version_id", Text),
+    Column("deleted_at", Double),
 )
 
 aliases = Table(

@@ -4,25 +4,18 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-import msgspec
 from sqlalchemy import Connection, Table, bindparam, case, delete, select, union, update
 
-from app.fhir.decoding import decode_stored, encode
-from app.fhir.entries import Entry, merged_with, same_facts, shared_names
-from app.fhir.resources import RESOURCE_TYPES
+from app.fhir.decoding import encode
+from app.fhir.entries import Entry, merged_with, shared_names
 from app.fhir.resources.administrative import Encounter
-from app.fhir.versions import UNSTAMPED, Version
+from app.fhir.versions import UNSTAMPED
 from app.storage import identity
+from app.storage.changes import NOTHING_HELD, Outdated, Replacement, held_rows, plan_write
+from app.storage.conflicts import RefusedEntries, WriteConflict, without_refused
 from app.storage.database import NAMES, Database, in_chunks, rows_for
 from app.storage.deletions import DeletionLog
-from app.storage.moves import (
-    Holder,
-    Move,
-    RefusedMoves,
-    between_patients,
-    unproven_moves,
-    without_refused,
-)
+from app.storage.moves import Holder, between_patients, unproven_moves
 from app.storage.refusals import clear_refusals
 from app.storage.tables import aliases, clock, merges, patients, resources, uses
 from app.timeline.clock import DAY
@@ -39,8 +32,6 @@ _TICK = (
     .returning(clock.c.revision)
 )
 _r = resources.c
-_HELD = select(_r.key, _r.owner, _r.revision, _r.body, _r.last_updated, _r.version_id, _r.deleted)
-_HELD = _HELD.where(_r.key.in_(NAMES))
 _PATIENTS = select(patients).where(patients.c.id.in_(NAMES))
 _USERS = select(uses.c.holder).where(uses.c.target.in_(NAMES))
 _MERGE_SOURCES = select(merges.c.source).where(merges.c.target.in_(NAMES))
@@ -62,6 +53,7 @@ class _Row(NamedTuple):
     previous_revision: int | None
     previous_body: str | None
     open_until: float | None
+    deleted_at: float | None
 
 
 class _FirstRow(NamedTuple):
@@ -74,46 +66,13 @@ class _FirstRow(NamedTuple):
     body: str | None
 
 
-class _Held(msgspec.Struct, frozen=True, gc=False):
-    """What the store held under a key before this write."""
+class Written(NamedTuple):
+    """What became of a write's entries."""
 
-    owner: str = ""
-    revision: int | None = None
-    body: str | None = None
-    version: Version | None = None
-
-
-_NOTHING_HELD = _Held()
-
-
-class _Change(msgspec.Struct, frozen=True, gc=False):
-    """An entry that replaces what is held, with all that is needed to write it."""
-
-    entry: Entry
-    held: _Held
-    version: Version
-    owner: str
-    body: str | None
-    held_aliases: Collection[str]
-
-    @property
-    def new_aliases(self) -> Collection[str]:
-        return self.entry.aliases if self.body else ()
-
-    @property
-    def changed_aliases(self) -> set[str]:
-        return set(self.held_aliases).symmetric_difference(self.new_aliases)
-
-    @property
-    def structural(self) -> bool:
-        """Whether cached state must be rebuilt, rather than brought up to date."""
-        resource, before = self.entry.resource, self.held.body
-        if resource is None or self.body is None or self.held.owner not in ("", self.owner):
-            return True
-        if not resource.structural:
-            return False
-        restamped = before and same_facts(decode_stored(self.entry.key, before), resource)
-        return not restamped or bool(self.changed_aliases)
+    changed: set[str]
+    """The keys of those that changed anything."""
+    outdated: Sequence[Outdated] = ()
+    refused: Sequence[WriteConflict] = ()
 
 
 def revision_at(seconds: float) -> int:
@@ -125,17 +84,17 @@ def next_revision(connection: Connection) -> int:
     return int(connection.execute(_TICK, {"now": revision_at(time.time())}).scalar_one())
 
 
-def write(database: Database, entries: Sequence[Entry]) -> set[str]:
-    """Stores the entries in one transaction. Returns the keys of those that changed anything.
+def write(database: Database, entries: Sequence[Entry]) -> Written:
+    """Stores the entries in one transaction.
 
-    It raises `RefusedMoves`, and stores nothing, if any would take another patient's id.
+    It raises `RefusedEntries`, and stores nothing, if any conflicts with what is stored.
     """
     if not entries:
-        return set()
+        return Written(set())
     bodies = [_body_of(entry) for entry in entries]
     with database.writing() as connection:
         revision = next_revision(connection)
-        held = _held(connection, entries)
+        held = held_rows(connection, entries)
         live = {
             k: Holder(h.owner, h.version)
             for k, h in held.items()
@@ -144,37 +103,41 @@ def write(database: Database, entries: Sequence[Entry]) -> set[str]:
         moves = unproven_moves(entries, live)
         moves = moves and between_patients(connection, moves)
         deletions = DeletionLog(connection, entries)
-        changes = _changes(connection, entries, bodies, held, deletions)
+        plan = plan_write(connection, entries, bodies, held, deletions)
+        changes = plan.changes
         deletions.save(database)
         if changes:
             _apply(database, connection, changes, revision)
+        for key, deleted_at in plan.delete_times.items():
+            connection.execute(update(resources).where(_r.key == key).values(deleted_at=deleted_at))
         arrived = _as_latest(entries, changes)
         rebuild_states(database, connection, clear_refusals(connection, arrived), revision)
         # Asked again, since these very entries may show that two names are one patient.
-        if moves and (refused := between_patients(connection, moves)):
-            raise RefusedMoves(refused)
-    return {change.entry.key for change in changes}
+        moves = moves and between_patients(connection, moves)
+        if refused := [move.conflict for move in moves] or plan.conflicts:
+            raise RefusedEntries(refused)
+    return Written({change.entry.key for change in changes}, plan.outdated)
 
 
-def write_the_rest(database: Database, entries: Sequence[Entry]) -> tuple[set[str], list[Move]]:
-    """Like `write`, but it leaves out each refused move with its group, and returns those too."""
-    refused: list[Move] = []
+def write_the_rest(database: Database, entries: Sequence[Entry]) -> Written:
+    """Like `write`, but it leaves out each refused entry with its group."""
+    refused: list[WriteConflict] = []
     while True:
         try:
-            return write(database, entries), refused
-        except RefusedMoves as error:
-            refused += error.moves
-            entries = without_refused(entries, error.moves)
+            return write(database, entries)._replace(refused=refused)
+        except RefusedEntries as error:
+            refused += error.conflicts
+            entries = without_refused(entries, error.conflicts)
 
 
-def _as_latest(entries: Sequence[Entry], changes: list[_Change]) -> Iterator[Entry]:
+def _as_latest(entries: Sequence[Entry], changes: list[Replacement]) -> Iterator[Entry]:
     """With no stamp, a resource is the latest word even when it changes nothing."""
     yield from (change.entry for change in changes)
     yield from (entry for entry in entries if not entry.version.is_stamped)
 
 
 def _apply(
-    database: Database, connection: Connection, changes: list[_Change], revision: int
+    database: Database, connection: Connection, changes: list[Replacement], revision: int
 ) -> None:
     structural = [change for change in changes if change.structural]
     # A change of identity affects both those who were linked and those who now are.
@@ -193,63 +156,14 @@ def _body_of(entry: Entry) -> str | None:
     return encode(resource).decode() if resource and (resource.owner or resource.shared) else None
 
 
-def _held(connection: Connection, entries: Sequence[Entry]) -> dict[str, _Held]:
-    return {
-        key: _Held(owner, revision, body, Version(*version))
-        for key, owner, revision, body, *version in rows_for(
-            connection, _HELD, {entry.key for entry in entries}
-        )
-    }
-
-
-def _changes(
-    connection: Connection,
-    entries: Sequence[Entry],
-    bodies: Sequence[str | None],
-    held: dict[str, _Held],
-    deletions: DeletionLog,
-) -> list[_Change]:
-    # Other types bear an alias only after a conditional write, and keep it through later ones.
-    aliased = {entry.key for entry in entries if entry.aliases or entry.resource is None}
-    may_have_aliases = [
-        key for key in held if key in aliased or RESOURCE_TYPES[key.partition("/")[0]].structural
-    ]
-    held_aliases = identity.aliases_of(connection, may_have_aliases)
-    changes: dict[str, _Change] = {}
-    for entry, body in zip(entries, bodies, strict=True):
-        before = held.get(entry.key, _NOTHING_HELD)
-        last = changes.get(entry.key) or before
-        current = last.version
-        version = entry.version if entry.resource else deletions.version_of(entry, current)
-        if current is None or version.replaces(current) or _refiles(connection, entry, last):
-            owner = entry.owner if body else last.owner
-            known_as = held_aliases.get(entry.key, ())
-            changes[entry.key] = _Change(entry, before, version, owner, body, known_as)
-    return [
-        change
-        for change in changes.values()
-        if change.version != change.held.version
-        or change.body != change.held.body
-        or change.changed_aliases
-    ]
-
-
-def _refiles(connection: Connection, entry: Entry, last: _Held | _Change) -> bool:
-    """Whether the version that was deleted comes back for another patient: a move on purpose."""
-    if not (last.version and last.owner and entry.owner) or entry.owner == last.owner:
-        return False
-    move = Move(entry, Holder(last.owner, last.version))
-    return not move.is_older and bool(between_patients(connection, [move]))
-
-
 def _write_resources(
-    database: Database, connection: Connection, changes: list[_Change], revision: int
+    database: Database, connection: Connection, changes: list[Replacement], revision: int
 ) -> None:
     first, others = [], []
     for change in changes:
         resource = change.entry.resource
         is_plain = resource is not None and not (resource.structural or resource.parent)
-        if is_plain and change.held is _NOTHING_HELD and change.version == UNSTAMPED:
+        if is_plain and change.held is NOTHING_HELD and change.version == UNSTAMPED:
             first.append(_FirstRow(change.entry.key, change.owner, revision, False, change.body))
         else:
             others.append(_row(change, revision))
@@ -257,7 +171,7 @@ def _write_resources(
     database.insert_rows(connection, resources, others, replace=True)
 
 
-def _row(change: _Change, revision: int) -> _Row:
+def _row(change: Replacement, revision: int) -> _Row:
     resource, held = change.entry.resource if change.body else None, change.held
     can_be_taken_back = resource and not resource.structural and held.owner == change.owner
     return _Row(
@@ -265,11 +179,12 @@ def _row(change: _Change, revision: int) -> _Row:
         change.owner,
         (resource and resource.parent) or None,
         revision,
-        *change.version,
+        *change.version[:3],
         change.body,
         held.revision,
         held.body if can_be_taken_back else None,
         _open_until(resource) if isinstance(resource, Encounter) else None,
+        change.version.deleted_at,
     )
 
 
@@ -281,7 +196,10 @@ def _open_until(encounter: Encounter) -> float:
 
 
 def _write_links(
-    database: Database, connection: Connection, changes: list[_Change], structural: list[_Change]
+    database: Database,
+    connection: Connection,
+    changes: list[Replacement],
+    structural: list[Replacement],
 ) -> None:
     def insert(table: Table, pairs: set[tuple[str, str]]) -> None:
         if pairs:
@@ -300,7 +218,7 @@ def _write_links(
     insert(uses, {(name, c.owner or r.key) for r, c in stored for name in shared_names(r)})
 
 
-def _affected(connection: Connection, changes: list[_Change]) -> set[str]:
+def _affected(connection: Connection, changes: list[Replacement]) -> set[str]:
     """The keys of the patients whose reading depends on these resources."""
     names = {name for c in changes for name in (c.owner, c.held.owner) if name}
     moved = {alias for c in changes if c.owner for alias in c.changed_aliases}

@@ -131,7 +131,7 @@ def test_a_result_is_created_updated_and_deleted_by_identifier(store, chart):
     for step, expected in steps:
         send(store, envelope("transaction", step))
         assert values(store, chart) == expected
-    reply = send(store, envelope("batch", entry(None, "DELETE", "Observation?identifier=other")))
+    reply = send(store, envelope("batch", entry(None, "DELETE", "Condition?identifier=other")))
     assert "unknown identifier" in said(reply["entry"][0]["response"]["outcome"])
 
 

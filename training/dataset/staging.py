@@ -33,6 +33,7 @@ _INSERT = (
     "INSERT INTO resources (key, owner, parent, last_updated, version_id, body, revision, deleted) "
     "VALUES (?, ?, ?, ?, ?, ?, 0, 0)"
 )
+_INSERT_ALIAS = "INSERT INTO aliases (alias, key) VALUES (?, ?)"
 
 
 @dataclass
@@ -41,6 +42,7 @@ class _Parsed:
     rows: list[tuple[str, str, str | None, float | None, str | None, str]] = field(
         default_factory=list
     )
+    aliases: list[tuple[str, str]] = field(default_factory=list)
     others: list[tuple[Entry, str | None]] = field(default_factory=list)
     """Each with its resource as JSON, which travels between processes better."""
 
@@ -83,6 +85,7 @@ def _parse(profile: str, job: Piece) -> _Parsed | None:
         if resource and body and resource.owner and not resource.structural:
             stamps = (version.last_updated, version.version_id)
             parsed.rows.append((entry.key, resource.owner, resource.parent or None, *stamps, body))
+            parsed.aliases += [(alias, entry.key) for alias in entry.aliases]
         else:
             parsed.others.append((replace(entry, resource=None), body))
     return parsed
@@ -95,6 +98,8 @@ def _store(database: Database, parsed: _Parsed) -> bool:
         with database.writing() as connection:
             if parsed.rows:
                 connection.exec_driver_sql(_INSERT, parsed.rows)
+            if parsed.aliases:
+                connection.exec_driver_sql(_INSERT_ALIAS, parsed.aliases)
             if owners:
                 unknown = [{"id": owner, "revision": 0, "lineage": b""} for owner in owners]
                 connection.execute(database.insert(patients).on_conflict_do_nothing(), unknown)
@@ -110,5 +115,5 @@ def _store(database: Database, parsed: _Parsed) -> bool:
 
 def _write(database: Database, entries: Sequence[Entry]) -> list[str]:
     """Returns the problems. Files come in any order, so a moved resource's past is not one."""
-    moves = write_the_rest(database, entries)[1]
-    return [move.message for move in moves if move.entry.group or not move.is_older]
+    refused = write_the_rest(database, entries).refused
+    return [each.message for each in refused if each.entry.group or not each.is_older]

@@ -31,6 +31,10 @@ IfNoneExist = Annotated[
     str,
     Header(max_length=2048, description="Keep a stored match, as in `identifier=system|value`."),
 ]
+IfMatch = Annotated[
+    str,
+    Header(max_length=256, description='The version that must be stored, as in `W/"3"`.'),
+]
 _WRITE = documented([FHIR_RESOURCE], [FHIR_RESOURCE], FHIR_JSON)
 _DIRECT_WRITE = documented([FHIR_RESOURCE], [FHIR_RESOURCE], FHIR_JSON, direct=True)
 _REPLY = documented(gives=[FHIR_RESOURCE], media_type=FHIR_JSON)
@@ -108,43 +112,52 @@ async def capabilities(client: Client) -> Response:
 async def post_resource(
     resource_type: ResourceType, client: Client, if_none_exist: IfNoneExist = ""
 ) -> Response:
-    """The same as `POST /fhir`, for clients that add the type. It may be a conditional create."""
-    if not if_none_exist or resource_type == "Bundle":
+    """Creates one resource, perhaps conditionally. Any other body is taken as by `POST /fhir`."""
+    if resource_type == "Bundle":
         return await post_resources(client)
     create = resource_type, if_none_exist, client.body
-    return await _write(client, lambda ingest: ingest.create_unless_stored(*create))
+    return await _write(client, lambda ingest: ingest.create(*create))
 
 
 @router.put("/fhir/{resource_type}", response_class=Response, **_WRITE)
 async def put_by_identifier(
-    resource_type: ResourceType, identifier: Identifier, client: Client, request: Request
+    resource_type: ResourceType,
+    identifier: Identifier,
+    client: Client,
+    request: Request,
+    if_match: IfMatch = "",
 ) -> Response:
     """A conditional update: it replaces the resource that has this identifier, or creates it."""
     url = f"{resource_type}?{request.url.query}"
-    return await _write(client, lambda ingest: ingest.put(url, client.body))
+    return await _write(client, lambda ingest: ingest.put(url, client.body, if_match))
 
 
 @router.delete("/fhir/{resource_type}", response_class=Response, **_REPLY)
 async def delete_by_identifier(
-    resource_type: ResourceType, identifier: Identifier, client: Client, request: Request
+    resource_type: ResourceType,
+    identifier: Identifier,
+    client: Client,
+    request: Request,
+    if_match: IfMatch = "",
 ) -> Response:
     """Retracts the resource that has this identifier."""
     url = f"{resource_type}?{request.url.query}"
-    return await _write(client, lambda ingest: ingest.delete(url))
+    return await _write(client, lambda ingest: ingest.delete(url, if_match))
 
 
 @router.put("/fhir/{resource_type}/{resource_id}", response_class=Response, **_WRITE)
 async def put_resource(
-    resource_type: ResourceType, resource_id: ResourceId, client: Client
+    resource_type: ResourceType, resource_id: ResourceId, client: Client, if_match: IfMatch = ""
 ) -> Response:
     """One resource, as a subscription sends it."""
     url = f"{resource_type}/{resource_id}"
-    return await _write(client, lambda ingest: ingest.put(url, client.body), resource_id)
+    return await _write(client, lambda ingest: ingest.put(url, client.body, if_match), resource_id)
 
 
 @router.delete("/fhir/{resource_type}/{resource_id}", response_class=Response, **_REPLY)
 async def delete_resource(
-    resource_type: ResourceType, resource_id: ResourceId, client: Client
+    resource_type: ResourceType, resource_id: ResourceId, client: Client, if_match: IfMatch = ""
 ) -> Response:
     """Retracts one resource."""
-    return await _write(client, lambda ingest: ingest.delete(f"{resource_type}/{resource_id}"))
+    url = f"{resource_type}/{resource_id}"
+    return await _write(client, lambda ingest: ingest.delete(url, if_match))

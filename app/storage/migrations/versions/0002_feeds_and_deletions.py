@@ -1,4 +1,4 @@
-"""When each feed last wrote, what it could not store, and what the deletes in files removed."""
+"""When each feed last wrote, what it could not store, and what each delete removed, and when."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -21,8 +21,12 @@ def upgrade() -> None:
         sa.Column("delivery", sa.Text(), nullable=False),
         sa.Column("last_updated", sa.Double(), nullable=True),
         sa.Column("version_id", sa.Text(), nullable=True),
+        sa.Column("deleted_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("key", "delivery"),
     )
+    op.add_column("resources", sa.Column("deleted_at", sa.Double(), nullable=True))
+    # A revision is the time of its write, in microseconds.
+    op.execute("UPDATE resources SET deleted_at = revision / 1000000.0 WHERE deleted")
     op.create_table(
         "refusals",
         sa.Column("digest", sa.Text(), nullable=False),
