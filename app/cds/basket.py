@@ -53,7 +53,7 @@ def read_basket(request: HookRequest, site: Site) -> Basket:
     if any(entry.resource_type not in _NOT_DRUGS for entry in lost):
         basket.unread.append("a draft is not valid FHIR")
     if any(map(_may_hide_a_drug, raw_entries)):
-        basket.unread.append("a draft is not an R4 MedicationRequest")
+        basket.unread.append("a draft is not an R4 MedicationRequest, or is inside another")
     basket.entries = parsed.entries
     named = {e.key: raw_entries[e.position] for e in parsed.entries if UNNAMED_DRAFT not in e.key}
     basket.as_sent = {key: entry.json for key, entry in named.items() if entry.json}

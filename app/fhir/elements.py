@@ -1,12 +1,13 @@
 """FHIR data types, cut down to the fields that Wardcast keeps."""
 
 import re
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
 from app.fhir.times import FhirTime
-from app.terminology.drugs.directions import Directions, directions_in
+from app.terminology.drugs.directions import Directions
+from app.terminology.drugs.frequencies import Frequency
 from app.timeline.coding import Coding
 
 # Wider than FHIR's own rule: real ids reach 194 characters and hold underscores.
@@ -20,6 +21,10 @@ _LONGEST_LABEL = 100
 
 class Element(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True, gc=False):
     """A field that no subclass declares is dropped on reading, and so is never stored."""
+
+
+Modifiers = list[Element] | Element
+"""Wardcast understands no modifierExtension, so it keeps only the fact that there was one."""
 
 
 class Concept(Element):
@@ -118,6 +123,7 @@ class Extension(Element):
 
 
 class Repeat(Element):
+    modifier_extension: Modifiers = []
     bounds_period: Period | None = None
     bounds_duration: Quantity | None = None
     bounds_range: Range | None = None
@@ -137,9 +143,12 @@ class Repeat(Element):
 
 
 class Timing(Element):
+    modifier_extension: Modifiers = []
     event: list[FhirTime] = []
     repeat: Repeat | None = None
     code: Concept | None = None
+    extracted: list[Frequency] = []
+    """What the words of its code said. What a sender puts here is replaced."""
 
 
 _NO_REPEAT = Repeat()
@@ -150,6 +159,7 @@ def repeat_in(timing: Timing | None) -> Repeat:
 
 
 class DoseAndRate(Element):
+    modifier_extension: Modifiers = []
     type: Concept | None = None
     dose_quantity: Quantity | None = None
     dose_range: Range | None = None
@@ -164,29 +174,20 @@ class Dosage(DoseAndRate):
     sequence: int | None = None
     text: str = ""
     patient_instruction: str = ""
-    modifier_extension: list[Element] = []
-    """Only that there is one is kept."""
+    additional_instruction: Any = None
     timing: Timing | None = None
     as_needed_boolean: bool = False
     as_needed_codeable_concept: Concept | None = None
     route: Concept | None = None
-    method: Concept | None = None
     dose_and_rate: list[DoseAndRate] | DoseAndRate = []
     max_dose_per_period: Ratio | None = None
     max_dose_per_administration: Quantity | None = None
     extracted: Directions | None = None
     """The numbers that were in its words. What a sender puts here is replaced."""
+    remarks: list[Directions] = []
+    """The same of its further instructions, which can only cast doubt on the dose."""
 
-
-def drop_directions(dosages: list[Dosage], drug_name: str) -> None:
-    """Directions in words may name people, so only their numbers and their route are kept."""
-    for place, dosage in enumerate(dosages):
-        if len(dosage.text) > _LONGEST_LABEL or not ONLY_A_PRODUCT.fullmatch(dosage.text):
-            words, dosage.text = dosage.text or dosage.patient_instruction, ""
-        else:
-            words = dosage.patient_instruction
-        is_read = words and place < MOST_DOSAGES
-        read = directions_in(words, drug_name) if is_read else None
-        dosage.extracted, dosage.patient_instruction = read, ""
-        if read and read.route and not wordings(dosage.route):
-            dosage.route = Concept(text=read.route)
+    @property
+    def is_modified(self) -> bool:
+        parts = (self, self.timing, repeat_in(self.timing), *each(self.dose_and_rate))
+        return any(part.modifier_extension for part in parts if part)

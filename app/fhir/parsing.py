@@ -137,9 +137,8 @@ class EntryParser:
                 self._unread.add(entry.full_url)
             return None
         resource = decode(raw_entry.json, kind, raw_entry.place)
-        if (missing := resource.missing_field()) and not (
-            self._into.unsigned or resource.retracted
-        ):
+        missing = "subject" if resource.lacks_patient(self._into.site) else resource.missing_field()
+        if missing and not (self._into.unsigned or resource.retracted):
             raise InvalidInput(f"{raw_entry.place}.{missing}: this field is required")
         aliases: tuple[str, ...] = ()
         if isinstance(resource, _ALIASED):

@@ -8,13 +8,19 @@ from app.fhir.elements import Concept, Reference
 from app.fhir.entries import contained_in
 from app.fhir.references import aliases, is_alias
 from app.fhir.resources import Fact, Resource
-from app.fhir.resources.administrative import Encounter, Location, Patient, survivor
+from app.fhir.resources.administrative import (
+    BIRTH_TIME_EXTENSION,
+    Encounter,
+    Location,
+    Patient,
+    survivor,
+)
 from app.fhir.resources.medications import Medication
 from app.fhir.times import FhirTime
 from app.site import Site
 from app.terminology.codes import Coded
 from app.terminology.drugs import Drug
-from app.timeline.clock import UNDATED
+from app.timeline.clock import DAY, UNDATED
 from app.timeline.details import OrderDetails
 
 R = TypeVar("R", bound=Resource)
@@ -47,6 +53,23 @@ class Record:
     def patient(self) -> Patient | None:
         patients = [r for r in self.resources.values() if isinstance(r, Patient)]
         return survivor(patients) if patients else None
+
+    @cached_property
+    def born_at(self) -> float | None:
+        """Whoever reads a part of the record, without its Patient, sets this."""
+        if (patient := self.patient) is None:
+            return None
+        details = patient.birth_details.extension if patient.birth_details else []
+        exact = next((e.value_date_time for e in details if e.url == BIRTH_TIME_EXTENSION), None)
+        return self.earliest(exact or patient.birth_date)
+
+    def in_life(self, time: FhirTime | None) -> FhirTime | None:
+        """None for a placeholder, and for a time before the patient was born."""
+        if time is None or time.is_placeholder:
+            return None
+        # A day's grace, since a date of birth has no zone.
+        is_early = self.born_at is not None and time.latest(self.site.zone) < self.born_at - DAY
+        return None if is_early else time
 
     def follow(
         self, reference: Reference | str | None, kind: type[R], within: Resource | None = None
@@ -87,7 +110,7 @@ class Record:
 
     def known(self, fact: Fact, stamp: FhirTime | None) -> Known:
         """From its stamp; else its encounter's end or, while that is open, its last update."""
-        if stamp is not None:
+        if stamp is not None and not stamp.is_placeholder:
             return self.dated(stamp)
         # Billing diagnoses are coded after discharge; dating them earlier would leak the outcome.
         encounter = self.outermost(self.follow(fact.encounter, Encounter))

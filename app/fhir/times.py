@@ -10,6 +10,7 @@ _FORMAT = re.compile(
 )
 # Sources write years such as 0001 and 9999 for "never"; this keeps arithmetic on them in range.
 _FIRST_YEAR, _LAST_YEAR = 1800, 9000
+_LAST_PLACEHOLDER_YEAR = 1900
 
 
 class FhirTime:
@@ -39,6 +40,12 @@ class FhirTime:
     def __hash__(self) -> int:
         return hash(self.text)
 
+    @property
+    def is_placeholder(self) -> bool:
+        """Such as 0001-01-01, 1900-01-01 and 1970-01-01, which systems write for "no date"."""
+        is_epoch = self._instant == 0 or self.text.startswith("1970-01-01")
+        return is_epoch or self._first.year <= _LAST_PLACEHOLDER_YEAR
+
     def earliest(self, zone: tzinfo = UTC) -> float:
         if self._instant is not None:
             return self._instant
@@ -51,6 +58,10 @@ class FhirTime:
         last = self._next or self._first
         # A wall-clock time occurs twice on the night the clocks go back.
         return max(last.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
+
+
+def real(time: FhirTime | None) -> FhirTime | None:
+    return None if time is None or time.is_placeholder else time
 
 
 def _next_period(first: datetime, stated: re.Match[str]) -> datetime:

@@ -17,6 +17,8 @@ from app.timeline.events import AllergyMatch, Event
 
 _NAMES_A_DRUG = (AllergyMatch.INGREDIENT, AllergyMatch.CLASS)
 _SAYS_NOTHING_OF_DRUGS = (AllergyMatch.DENIED, AllergyMatch.NOT_ASKED)
+# A diagnosis of allergy to one of these is about a single member, and does not say which.
+_TOO_WIDE = ("antibiotic", "antimicrobial", "analgesic", "local anesthetic", "general anesthetic")
 _IN_WORDS = {
     ReactionClass.SEVERE_DELAYED: " (severe delayed reaction)",
     ReactionClass.ANAPHYLAXIS: " (anaphylaxis)",
@@ -68,12 +70,24 @@ class AllergyCheck:
         found = []
         for _, event in sorted(context.chart.allergies.items()):
             details = event.allergy or AllergyDetails()
+            if details.diagnosed and self._is_on_the_list(event.code, context.chart):
+                continue
             named = [event.code] if event.category in _NAMES_A_DRUG else []
             for allergen in (*named, *details.taken_for, *details.substances):
                 found.append(
                     _Allergy(allergen, event.source, *self._consequences(allergen, details))
                 )
         return found
+
+    def _is_on_the_list(self, diagnosed: str, chart: Chart) -> bool:
+        """Whether the allergy list says which drug, and which reaction, a diagnosis stands for."""
+        members = self._lexicon.members_of(frozenset([diagnosed]))
+        listed = (
+            self._lexicon.members_of(frozenset([event.code]))
+            for event in _on_the_list(chart)
+            if event.category in _NAMES_A_DRUG
+        )
+        return any(drugs and drugs <= members for drugs in listed)
 
     def _work_out(
         self, allergen: str, details: AllergyDetails
@@ -87,6 +101,9 @@ class AllergyCheck:
         reason = _reason(allergen, details)
         is_intolerance = details.reactions == (ReactionClass.INTOLERANCE,)
         itself = self._matcher(meanings, tolerated)
+        if details.diagnosed and allergen in _TOO_WIDE:
+            reason = f"A diagnosis records an allergy to some {allergen}, without naming it"
+            return [Contraindication(itself, "allergy", reason, "warning")], []
         ruled_out = [
             Contraindication(itself, "allergy", reason, "info" if is_intolerance else "critical")
         ]
@@ -140,7 +157,11 @@ def allergy_caveats(chart: Chart) -> list[str]:
 
 
 def _says_nothing(chart: Chart) -> bool:
-    return all(each.category in _SAYS_NOTHING_OF_DRUGS for each in chart.allergies.values())
+    return all(each.category in _SAYS_NOTHING_OF_DRUGS for each in _on_the_list(chart))
+
+
+def _on_the_list(chart: Chart) -> list[Event]:
+    return [e for e in chart.allergies.values() if not (e.allergy and e.allergy.diagnosed)]
 
 
 def _caveats(chart: Chart) -> Iterator[str]:

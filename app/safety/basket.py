@@ -109,12 +109,21 @@ def _originals(orders: Sequence[Event]) -> Mapping[str, Event]:
         # Orders that are based on each other have no original, and so all of them count.
         for _ in range(_LONGEST_CHAIN):
             parent = by_source.get(_parent_of(original))
-            if parent is None or _ingredients(parent) != _ingredients(copy):
+            if parent is None or not _is_copy(original, parent):
                 if original is not copy:
                     originals[copy.source] = original
                 break
             original = parent
     return originals
+
+
+def _is_copy(order: Event, parent: Event) -> bool:
+    """A prescriber's own order for another dose is a further order, whatever it is based on."""
+    if _ingredients(order) != _ingredients(parent):
+        return False
+    regimens = _regimen(order), _regimen(parent)
+    is_same = regimens[0] == regimens[1] or not all(any(map(any, each)) for each in regimens)
+    return is_same or bool(order.details and order.details.fills)
 
 
 def _parent_of(order: Event) -> str:

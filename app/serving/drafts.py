@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from app.errors import InvalidInput, TooLarge
+from app.fhir.decoding import decode_any
 from app.fhir.entries import Entry, shared_names
 from app.fhir.envelopes import EntryError, RawEntry
 from app.fhir.parsing import EntryParser, ParsedBatch
@@ -20,6 +21,7 @@ from app.storage.database import Database
 from app.storage.reads import Snapshot
 from app.timeline.events import Event, Kind
 
+_READ_TYPES = ("Medication", "MedicationRequest")
 MAX_DRAFTS = 500
 TOO_MANY_DRAFTS = f"At most {MAX_DRAFTS} draft orders can be checked in one call"
 
@@ -40,9 +42,19 @@ def take_drafts(raw_entries: Iterable[RawEntry | EntryError], site: Site) -> lis
 
 def hides_a_drug(raw_entry: RawEntry | EntryError) -> bool:
     """Whether a draft may order a drug in a form that is not read, and so not checked."""
-    kind = raw_entry.resource_type if isinstance(raw_entry, RawEntry) else ""
-    is_read = kind in ("Medication", "MedicationRequest")
-    return kind == "Bundle" or (kind.startswith("Medication") and not is_read)
+    if not isinstance(raw_entry, RawEntry) or raw_entry.resource_type in _READ_TYPES:
+        return False
+    return _holds_an_order(decode_any(raw_entry.json or "{}", raw_entry.place))
+
+
+def _holds_an_order(resource: object) -> bool:
+    """An order set or a care plan may hold its orders inside itself."""
+    if not isinstance(resource, dict):
+        return False
+    kind, contained = str(resource.get("resourceType")), resource.get("contained")
+    if kind == "Bundle" or (kind.startswith("Medication") and kind != "Medication"):
+        return True
+    return any(map(_holds_an_order, contained if isinstance(contained, list) else [contained]))
 
 
 def refer_elsewhere(drafts: Sequence[Entry]) -> bool:

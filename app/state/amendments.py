@@ -34,7 +34,11 @@ class Amendment:
 
 
 def amendment_for(
-    changes: Sequence[Change], owners: Collection[str], snapshot: Snapshot, site: Site
+    changes: Sequence[Change],
+    owners: Collection[str],
+    born_at: float | None,
+    snapshot: Snapshot,
+    site: Site,
 ) -> Amendment:
     """Reads the changed resources, and those that hang on them, as they were and as they are."""
     changed = {change.after.key for change in changes}
@@ -44,10 +48,10 @@ def amendment_for(
     after = followers + [change.after for change in changes]
     context = [r for r in snapshot.context(before + after, owners) if r.key not in changed]
     removed: dict[str, list[Event]] = {}
-    for event in _events(before, context, site):
+    for event in _events(before, context, born_at, site):
         removed.setdefault(event.source, []).append(event)
     added = []
-    for event in _events(after, context, site):
+    for event in _events(after, context, born_at, site):
         if event in removed.get(event.source, ()):
             removed[event.source].remove(event)
         else:
@@ -55,5 +59,9 @@ def amendment_for(
     return Amendment(list(chain.from_iterable(removed.values())), added)
 
 
-def _events(resources: list[Resource], context: list[Resource], site: Site) -> list[Event]:
-    return read_events(Record(context + resources, site), resources)
+def _events(
+    resources: list[Resource], context: list[Resource], born_at: float | None, site: Site
+) -> list[Event]:
+    record = Record(context + resources, site)
+    record.born_at = born_at
+    return read_events(record, resources)

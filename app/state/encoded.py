@@ -8,7 +8,7 @@ import msgspec
 from app.tasks.task import Task
 from app.timeline.chart import Chart
 from app.timeline.clock import ALWAYS, HOUR, UNDATED
-from app.timeline.events import Event
+from app.timeline.events import Event, Kind
 from app.timeline.replay import count_known_before, replay
 
 # A fact that is late by less than both of these is folded in from the checkpoint.
@@ -61,6 +61,11 @@ class ReplayLog(msgspec.Struct, array_like=True):
     events: list[Event]
     refused: dict[str, float] = {}
     """It goes on the safety chart alone, and so reaches no model and no answer with `at`."""
+
+    @property
+    def born_at(self) -> float | None:
+        registered = (event.at for event in self.events if event.kind is Kind.PATIENT)
+        return next(registered, self.checkpoint.chart.born_at)
 
 
 def fold(start: EncodedState, events: Sequence[Event], tasks: Sequence[Task]) -> EncodedState:

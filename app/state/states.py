@@ -170,7 +170,8 @@ class StateStore:
             )
         if stored is None:
             return None, None
-        amendment = amendment_for(overlay.after(stored), replay_log.owners, snapshot, self._site)
+        changes, owners = overlay.after(stored), replay_log.owners
+        amendment = amendment_for(changes, owners, replay_log.born_at, snapshot, self._site)
         if amendment.earliest < replay_log.checkpoint.before:
             return None, None
         events = amendment.applied_to(replay_log.events)

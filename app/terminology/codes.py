@@ -8,7 +8,12 @@ from functools import cache
 from importlib.resources import files
 
 from app.csv_tables import CsvRow, did_you_mean, read_table
-from app.terminology.measurements import measurement_named, measurement_with, measurements
+from app.terminology.measurements import (
+    measurement_mentioned,
+    measurement_named,
+    measurement_with,
+    measurements,
+)
 from app.timeline.coding import Coding
 
 # In order of preference, for a concept that carries several standard codings.
@@ -49,6 +54,8 @@ class Coded:
     """The concept that a result with this code has for the safety checks."""
     guessed: bool = False
     """`measurement` rests on a name, or on a code under an unknown system."""
+    loosely_named: bool = False
+    """That name has unknown words in it too."""
 
 
 @dataclass(frozen=True)
@@ -168,8 +175,9 @@ class Codes:
         given = self._standard(codings)
         standards = self._by_code(codings) or given or self._by_name(names)
         measured = measurement_with(standards)
-        guess = "" if measured or (standards and standards is not given) else _guess(codings, names)
-        found = measured or guess, bool(guess)
+        is_settled = measured or (standards and standards is not given)
+        guess, is_loose = ("", False) if is_settled else _guess(codings, names)
+        found = measured or guess, bool(guess), is_loose
         if standards:
             concept = next(filter(None, map(_concept_of, standards)), "")
             return Coded(standards[0], names[0] if names else standards[0], concept, True, *found)
@@ -196,12 +204,15 @@ class Codes:
         return "icd9pcs" if prefix == "icd9" and _ICD_9_PROCEDURE.match(coding.code) else prefix
 
 
-def _guess(codings: tuple[Coding, ...], names: list[str]) -> str:
-    """The measurement that a coding is taken for, when neither the tables nor the site know it."""
+def _guess(codings: tuple[Coding, ...], names: list[str]) -> tuple[str, bool]:
+    """The measurement that an unknown coding is taken for, and whether it is loosely named."""
     as_loinc = [standard_code("loinc", coding.code) for coding in codings]
     # An interface may send a test's short name as its code.
     names = names or [coding.code for coding in codings]
-    return measurement_with(as_loinc) or measurement_named(names, as_loinc)
+    if exact := measurement_with(as_loinc) or measurement_named(names, as_loinc):
+        return exact, False
+    loose = measurement_mentioned(names, as_loinc)
+    return loose, bool(loose)
 
 
 def _map_target(row: CsvRow) -> str:

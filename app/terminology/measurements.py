@@ -16,21 +16,13 @@ _LONGEST_NAME = 300
 _WORD = re.compile(r"[a-z0-9]+|%")
 # The sample's letter in "S-Kreatinin", and the gaps in terms that mean something only when whole.
 _PREFIX_OR_GAP = re.compile(r"^[spb]-|(?<=\bnon)[ -]|(?<=plasma) (?=ha?emoglobin)")
-# Any other word, such as "urine", "ratio", "peak" or "clearance", makes it another test.
-_NEUTRAL = """
-    serum plasma blood whole wb bld ser plas serpl arterial venous capillary art ven gas abg
-    level lvl levels total count concentration measurement measured result value test lab
-    observable entity procedure finding substance of in or and by per on using with for the
-    mass moles volume enzymatic catalytic activity presence qualitative quantitative qual quant
-    poc poct bedside fingerstick istat stat random fasting trough automated auto manual
-    estimated est calculated calc predicted formula equation based ckd epi mdrd 2009 2021
-    african american afr amer aa black nonblack if
-    1 73 73m2 sq m m2 x 1000 invasive noninvasive nonafrican nonafr
-    mg dl mmol umol meq l ml min kg lb lbs cm inches
-"""
-_NEUTRAL_WORDS = frozenset(_NEUTRAL.split())
-_OTHER_SAMPLE = frozenset(
-    {"urine", "urinary", "ur", "fluid", "csf", "pleural", "ascites", "stool", "dialysate", "fetal"}
+# A slash between two words, as in "Zinc/creatinine", is a ratio. That of a unit is not.
+_RATIO = re.compile(r"[a-z]{2} ?/ ?(?!vol|inr)[a-z]{3}|/ ?100")
+_SHORTEST_TELLING_NAME = 3
+# Flowsheets have many rows about these, such as "Pulse pressure" and "Weight bearing".
+_NAMED_EXACTLY = frozenset(
+    {"heart_rate", "systolic_pressure", "respiratory_rate", "oxygen_saturation", "weight", "height"}
+    | {"pregnancy_test"}
 )
 
 
@@ -87,10 +79,10 @@ def measurement_with(codes: Iterable[str]) -> str:
 def measurement_named(names: Iterable[str], codes: Iterable[str]) -> str:
     """The concept that one of the names spells, unless another name or a code says otherwise."""
     wordings = [_words(name) for name in names if len(name) <= _LONGEST_NAME]
-    samples = _OTHER_SAMPLE.intersection(word for words in wordings for word in words)
+    samples = _words_that_are("other sample") & {word for words in wordings for word in words}
     for words in wordings:
         words |= samples
-        telling = words - _NEUTRAL_WORDS
+        telling = words - _words_that_are("neutral")
         for measurement in measurements().values():
             if any(
                 telling <= name <= words and (telling or name == words)
@@ -98,6 +90,43 @@ def measurement_named(names: Iterable[str], codes: Iterable[str]) -> str:
             ):
                 return measurement.concept if measurement.look_alikes.isdisjoint(codes) else ""
     return ""
+
+
+def measurement_mentioned(names: Iterable[str], codes: Iterable[str]) -> str:
+    """The one test whose name stands among unknown words, none of which makes it another test."""
+    names = [name for name in names if len(name) <= _LONGEST_NAME]
+    wordings = [_words(name) for name in names]
+    found = {
+        (measurement.concept, name)
+        for measurement in measurements().values()
+        for name in measurement.names
+        if any(name <= words for words in wordings) and len("".join(name)) >= _SHORTEST_TELLING_NAME
+    }
+    # "Ionized calcium" is no calcium, and "eGFR creatinine" no creatinine.
+    found = {(c, name) for c, name in found if not any(name < longer for _, longer in found)}
+    concepts = {concept for concept, _ in found}
+    if len(concepts) != 1 or concepts & _NAMED_EXACTLY:
+        return ""
+    extra = frozenset[str]().union(*wordings).difference(*(name for _, name in found))
+    is_other = extra & _words_that_are("other sample") or extra & _words_that_are("other test")
+    if is_other or any(_RATIO.search(name.lower()) for name in names):
+        return ""
+    concept = concepts.pop()
+    return concept if measurements()[concept].look_alikes.isdisjoint(codes) else ""
+
+
+def other_sample_in(name: str) -> str:
+    """The word by which a specimen is not blood, such as "urine". Empty when there is none."""
+    words = _words(name[:_LONGEST_NAME])
+    is_blood = not words.isdisjoint({"blood", "serum", "plasma"})
+    return "" if is_blood else min(words & _words_that_are("other sample"), default="")
+
+
+@cache
+def _words_that_are(role: str) -> frozenset[str]:
+    text = files(__package__).joinpath("measurement_words.csv").read_text("utf-8")
+    rows = read_table(text, "measurement_words.csv", ["role", "words"])
+    return frozenset(word for row in rows if row["role"] == role for word in row["words"].split())
 
 
 def _words(name: str) -> frozenset[str]:

@@ -151,6 +151,8 @@ class Chart(msgspec.Struct, omit_defaults=True):
             stay.service = event.code
 
     def _note_allergy(self, event: Event) -> None:
+        if event.kind is Kind.READING and event.allergy is None:
+            return
         said = msgspec.json.encode(event.allergy).decode()
         self.allergies[f"{event.code}|{event.category}|{said}"] = event
 
@@ -214,6 +216,7 @@ _HANDLERS = {
     Kind.TRANSFER: Chart._transfer,
     Kind.SERVICE: Chart._change_service,
     Kind.ALLERGY: Chart._note_allergy,
+    Kind.READING: Chart._note_allergy,
     Kind.HOME_MEDICATION: Chart._note_home_medicine,
     Kind.MEDICATION_ORDER: Chart._start_order,
     Kind.MEDICATION_STOP: Chart._stop_order,

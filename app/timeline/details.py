@@ -34,6 +34,8 @@ class OrderDetails(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     listed: MedicationList = MedicationList.INPATIENT
     based_on: str = ""
     """The order that this one carries out, as a pharmacy's copy does."""
+    fills: bool = False
+    """Its intent says that it is such a copy, whatever its dose."""
 
 
 class ReactionClass(StrEnum):
@@ -60,3 +62,5 @@ class AllergyDetails(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """The ingredients and classes that a misspelt allergen is checked as."""
     substances: tuple[str, ...] = ()
     """Foods and other allergens that some drugs are made with, such as "egg"."""
+    diagnosed: bool = False
+    """It is recorded as a diagnosis, which says less than the allergy list may."""

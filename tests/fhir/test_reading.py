@@ -194,7 +194,8 @@ def amount(mg, kind=None):
     [
         (amount(1200), 1),
         ({"doseAndRate": [amount(100, "calculated"), amount(1200, "ordered")]}, 1),
-        ({"doseAndRate": [amount(1200, "calculated"), amount(100, "ordered")]}, 0),
+        ({"doseAndRate": [amount(1200, "calculated"), amount(100, "ordered")]}, 1),
+        ({"doseAndRate": [amount(1200, "admin-amount"), amount(100, "ordered")]}, 0),
     ],
 )
 def test_older_and_threefold_doses_are_read(service, chart, dose, flags):

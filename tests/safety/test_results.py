@@ -200,7 +200,7 @@ def test_every_loinc_code_has_its_check_digit_and_one_meaning():
             (name, "")
             for name in (
                 "Creatinine, urine", "Protein/creatinine", "Creatinine clearance", "Creatine",
-                "Hemoglobin A1c", "Hemoglobin S", "Plasma hemoglobin", "Calcium non-ionized",
+                "Hemoglobin A1c", "Hemoglobin S", "Plasma hemoglobin", "Calcium oxalate",
                 "Lactate dehydrogenase", "Vancomycin", "Vancomycin peak", "Phenytoin, free",
                 "Neutrophils %", "Mean platelet volume", "Birth weight", "pH", "Serum",
             )

@@ -1,11 +1,17 @@
-"""AllergyIntolerance to events: one for each ingredient or class that it names."""
+"""Allergies to events: one for each ingredient or class that a record names.
+
+One that is told only in a note or as a diagnosis is a `reading`, which models do not see.
+"""
 
 from collections.abc import Iterator
 
 from app.fhir.reactions import word_among
-from app.fhir.record import Record
-from app.fhir.resources.clinical import AllergyIntolerance
+from app.fhir.record import Known, Record
+from app.fhir.resources.clinical import AllergyIntolerance, Condition
+from app.terminology.codes import Coded
 from app.terminology.drugs import Allergens
+from app.terminology.drugs.allergy_notes import NotedAllergen, allergens_noted, classes_diagnosed
+from app.terminology.icd import is_icd_diagnosis
 from app.timeline.clock import ALWAYS, UNDATED
 from app.timeline.details import AllergyDetails, ReactionClass
 from app.timeline.events import AllergyMatch, Event, Kind
@@ -28,15 +34,42 @@ def read_allergy(allergy: AllergyIntolerance, record: Record) -> Iterator[Event]
     matches += [(name, AllergyMatch.CLASS) for name in found.classes]
     if found.incomplete or not matches:
         matches.append((display.lower(), _other_match(allergy, found)))
-    details = AllergyDetails(
-        _reactions(allergy, found),
-        *(tuple(sorted(each)) for each in (found.tolerated, found.taken_for, found.substances)),
+    tolerates, taken_for, substances = (
+        tuple(sorted(each)) for each in (found.tolerated, found.taken_for, found.substances)
     )
+    details = AllergyDetails(_reactions(allergy, found), tolerates, taken_for, substances)
     for code, match in matches:
         yield Event(
             known_at, Kind.ALLERGY, code, allergy.key, display,
             category=match.value, vague=known.vague, allergy=details,
         )  # fmt: skip
+    members_of = record.site.lexicon.members_of
+    for noted in allergy.noted:
+        # "Rash after an antibiotic", on the record of amoxicillin, is about amoxicillin.
+        own = members_of(found.ingredients | found.classes)
+        if not (own and own <= members_of(frozenset([noted.name]))):
+            yield _reading(noted, allergy.key, Known(known_at, known.vague))
+
+
+def diagnosed_allergies(
+    condition: Condition, coded: Coded, known: Known, record: Record
+) -> Iterator[Event]:
+    """Those of a diagnosis such as Z88.0, or "Penicillin allergy" on the problem list."""
+    found = [NotedAllergen(name, is_class=True) for name in classes_diagnosed(coded.code)]
+    if "allergy" in coded.display.lower() and not is_icd_diagnosis(coded.code):
+        found += allergens_noted(coded.display, record.site.lexicon.allergens_in)
+    known = Known(ALWAYS, True) if known.at == UNDATED else known
+    for noted in () if not found or condition.resolved else found:
+        yield _reading(noted, condition.key, known, diagnosed=True)
+
+
+def _reading(noted: NotedAllergen, source: str, known: Known, *, diagnosed: bool = False) -> Event:
+    match = AllergyMatch.CLASS if noted.is_class else AllergyMatch.INGREDIENT
+    details = AllergyDetails(noted.reactions or (ReactionClass.UNKNOWN,), diagnosed=diagnosed)
+    return Event(
+        known.at, Kind.READING, noted.name, source, f"Allergy to {noted.name}",
+        category=match.value, vague=known.vague, allergy=details,
+    )  # fmt: skip
 
 
 def _other_match(allergy: AllergyIntolerance, found: Allergens) -> AllergyMatch:

@@ -63,6 +63,8 @@ class AmountReader:
             other = self._portion(amount, unit)
             if not dose.size or self._is_better(other, dose, unit):
                 dose = other
+        for other in self._calculated():
+            dose = other if other.exceeds(dose) else dose
         for other in map(self.written, written):
             if not dose.size or other.exceeds(dose) or (other.parts and not dose.parts):
                 dose = other
@@ -89,6 +91,16 @@ class AmountReader:
         """The time in a rate such as "500 mg in 30 minutes", unless it is only a unit."""
         below = next((e.rate_ratio.denominator for e in self._entries if e.rate_ratio), None)
         return hours_in(below) if below and below.value not in (None, 1) else None
+
+    def _calculated(self) -> Iterator[Portion]:
+        """Unlike the amount to give, which may be a whole vial, these are doses."""
+        for entry in self._entries:
+            if entry.type and "calculated" in map(str.lower, wordings(entry.type)):
+                found = measured(entry.dose_quantity or _upper(entry.dose_range))
+                if found and found[1].kind not in ("piece", "mL"):
+                    yield self._portion(*found)
+                if rate := _rate(entry):
+                    yield self._portion(*rate)
 
     def _is_better(self, other: Portion, dose: Portion, stated_in: DoseUnit) -> bool:
         if other.parts and not dose.parts:

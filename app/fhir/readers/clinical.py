@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from app.fhir.readers.allergies import diagnosed_allergies
 from app.fhir.record import Record
 from app.fhir.resources.clinical import Condition, Procedure
 from app.fhir.times import FhirTime
@@ -28,6 +29,7 @@ def read_condition(condition: Condition, record: Record) -> Iterator[Event]:
         record.earliest(condition.onset_date_time), concept=coded.concept, vague=known.vague,
         conditions=record.site.conditions.of(coded, "diagnosis", resolved=condition.resolved),
     )  # fmt: skip
+    yield from diagnosed_allergies(condition, coded, known, record)
 
 
 def read_procedure(procedure: Procedure, record: Record) -> Iterator[Event]:

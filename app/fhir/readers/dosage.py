@@ -10,6 +10,7 @@ from app.fhir.readers.amounts import AmountReader, Portion
 from app.fhir.readers.schedule import frequency_of, hours_in, hours_of_each
 from app.fhir.record import Record
 from app.fhir.resources.medications import DrugFact, MedicationDispense, MedicationRequest
+from app.fhir.times import real
 from app.terminology.drugs import Drug
 from app.terminology.drugs.directions import Directions
 from app.terminology.drugs.frequencies import Frequency
@@ -81,6 +82,12 @@ def _steps(fact: DrugFact, dosages: Sequence[Dosage], drug: Drug, record: Record
         # Some EHRs put the whole order's directions on each of its instructions.
         if len(dosages) > 1 and _says_the_whole_order(dosage, dosages):
             written = _NO_DIRECTIONS
+        if (
+            dosage.remarks
+            and len(dosages) > 1
+            and all(d.remarks == dosage.remarks for d in dosages)
+        ):
+            dosage = replace(dosage, remarks=[])
         amounts = AmountReader(fact, drug, dosage, record)
         steps.append(_step(dosage, written, amounts, _course(dosage, phase, record), has_ended))
     return steps
@@ -124,7 +131,7 @@ def _course(dosage: Dosage, phase: int, record: Record) -> Step:
     hours = hours_in(length) if length and length.value is not None else None
     return Step(
         starts_at=record.earliest(bounds.start) if bounds else None,
-        ends_at=record.dated(bounds.end).at if bounds and bounds.end else None,
+        ends_at=record.dated(end).at if bounds and (end := real(bounds.end)) else None,
         days=hours / 24 if hours else None,
         phase=phase,
     )
@@ -140,9 +147,10 @@ def _step(
     understood = _NO_DIRECTIONS if written.partial else written
     frequency = frequency_of(dosage.timing, understood.frequency, days)
     dose = amounts.dose(understood.doses, frequency.continuous)
-    doubtful = frequency.doubtful or bool(dosage.modifier_extension)
+    doubtful = frequency.doubtful or dosage.is_modified
     doubtful |= not dose.size and _has_broken_dose(dosage)
-    doubtful |= written.partial and _may_ask_for_more(written, frequency, dose, amounts)
+    unused = [written, *dosage.remarks] if written.partial or written.changes else dosage.remarks
+    doubtful |= any(_may_ask_for_more(words, frequency, dose, amounts) for words in unused)
     step = replace(
         course,
         per_day=frequency.per_day,
@@ -175,13 +183,23 @@ def _has_broken_dose(dosage: Dosage) -> bool:
 def _may_ask_for_more(
     written: Directions, frequency: Frequency, dose: Portion, amounts: AmountReader
 ) -> bool:
-    """Whether what was made out of directions that were not understood goes beyond the fields."""
+    """Whether what was made out of words that were not used as the dose goes beyond the fields."""
     if not (dose.size and (frequency.is_stated or dose.hours)):
         return False  # The order is unread as it is.
     most = frequency.worst_day or frequency.per_day or math.inf
     more_often = (written.frequency.per_day or 0) > most * 1.001
+    if frequency.count and not frequency.per_day:
+        more_often = (written.frequency.count or 0) > frequency.count
     larger = any(amounts.written(amount).exceeds(dose) for amount in written.doses)
-    return written.changes or more_often or larger
+    # "Take two" may be twice the dose, unless the product's strength shows that it is not.
+    larger |= any(
+        unit == "each" and count > 1 and not amounts.written((count, unit)).size
+        for count, unit in written.doses
+        if written.partial
+    )
+    # "Once, may repeat x1" is understood, and agrees with fields that allow two doses.
+    is_counted = not (written.partial or frequency.per_day) and written.frequency.count
+    return (written.changes and not is_counted) or more_often or larger
 
 
 def _spread(

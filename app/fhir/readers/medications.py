@@ -1,11 +1,10 @@
 """Medication orders, their stops, dispenses and doses, and home medicines."""
 
-import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from app.fhir.elements import Dosage, codes_in, repeat_in, wordings
+from app.fhir.elements import Dosage, codes_in, repeat_in
 from app.fhir.readers.dosage import dosing_completed_by, dosing_of
 from app.fhir.readers.drugs import drug_and_details, drug_of
 from app.fhir.readers.orders import is_signed, order_set_uses
@@ -18,6 +17,7 @@ from app.fhir.resources.medications import (
     MedicationRequest,
     MedicationStatement,
 )
+from app.fhir.times import real
 from app.terminology.drugs import Drug
 from app.timeline.clock import UNDATED
 from app.timeline.details import MedicationList
@@ -25,8 +25,7 @@ from app.timeline.dosing import Dosing, Step
 from app.timeline.events import Event, Kind
 
 _TAKEN_AT_HOME = {"community", "discharge", "outpatient"}
-# Some sources mark every administration completed, and say in the method that it was not given.
-_NOT_GIVEN = re.compile(r"(not |hold|held|refused|missed|stopped|confirmed)", re.IGNORECASE)
+_COPYING_INTENTS = ("filler-order", "instance-order")
 
 
 def ordered_drug(order: MedicationRequest, record: Record) -> Drug:
@@ -38,7 +37,8 @@ def order_event(order: MedicationRequest, known: Known, record: Record) -> Event
     listed, parents = _list_of(order), map(target_of, order.based_on)
     parent = next((key for key in parents if key.startswith("MedicationRequest/")), "")
     if parent or listed is not MedicationList.INPATIENT:
-        details = replace(details, listed=listed, based_on=parent)
+        fills = bool(parent) and order.intent in _COPYING_INTENTS
+        details = replace(details, listed=listed, based_on=parent, fills=fills)
     return Event(
         known.at, Kind.MEDICATION_ORDER, drug.code, order.key, drug.display,
         part_of=target_of(order.prior_prescription), vague=known.vague,
@@ -115,17 +115,16 @@ def _stop_of(order: MedicationRequest, placed: Known, record: Record) -> Known |
 
 def _planned_end(order: MedicationRequest, record: Record) -> Known | None:
     bounds = (repeat_in(dosage.timing).bounds_period for dosage in order.dosage_instruction)
-    ends = [period.end if period else None for period in bounds]
+    ends = [real(period.end) if period else None for period in bounds]
     if not (ends and all(ends)):
         validity = order.dispense_request.validity_period if order.dispense_request else None
-        ends = [validity.end if validity else None]
+        ends = [real(validity.end) if validity else None]
     return max((record.dated(end) for end in ends if end), default=None)
 
 
 def read_administration(given: MedicationAdministration, record: Record) -> Iterator[Event]:
     dosage, period = given.dosage, given.effective_period
-    method = wordings(dosage.method if dosage else None)
-    if given.status == "on-hold" or any(map(_NOT_GIVEN.match, method)):
+    if given.was_withheld:
         return
     start = given.effective_date_time or (period.start if period else None)
     known = record.known(given, given.recorded or start)
@@ -172,7 +171,7 @@ def read_dispense(dispense: MedicationDispense, record: Record) -> Iterator[Even
 def read_statement(statement: MedicationStatement, record: Record) -> Iterator[Event]:
     if statement.status != "not-taken":
         known = record.known(statement, statement.date_asserted)
-        end = statement.effective_period.end if statement.effective_period else None
+        end = real(statement.effective_period.end) if statement.effective_period else None
         has_ended = statement.status in ("stopped", "completed", "on-hold")
         stop = record.dated(end) if end else known if has_ended else None
         yield _home_medicine(statement, statement.dosage, known, stop, record)

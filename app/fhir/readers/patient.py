@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from app.fhir.record import Record
-from app.fhir.resources.administrative import BIRTH_TIME_EXTENSION, Patient
+from app.fhir.resources.administrative import Patient
 from app.timeline.clock import ALWAYS, UNDATED
 from app.timeline.events import Event, Kind
 
@@ -11,19 +11,13 @@ from app.timeline.events import Event, Kind
 def read_patient(patient: Patient, record: Record) -> Iterator[Event]:
     if patient is record.patient:
         sex = patient.gender if patient.gender in ("female", "male") else ""
-        born = _birth(patient, record)
+        born = record.born_at
         yield Event(ALWAYS, Kind.PATIENT, sex, patient.key, sex, born, category=_race(patient))
     if patient.deceased_date_time:
         known = record.dated(patient.deceased_date_time)
         yield Event(known.at, Kind.DEATH, "death", patient.key, vague=known.vague)
     elif patient.deceased_boolean:
         yield Event(UNDATED, Kind.DEATH, "death", patient.key, vague=True)
-
-
-def _birth(patient: Patient, record: Record) -> float | None:
-    details = patient.birth_details.extension if patient.birth_details else []
-    exact = next((e.value_date_time for e in details if e.url == BIRTH_TIME_EXTENSION), None)
-    return record.earliest(exact or patient.birth_date)
 
 
 def _race(patient: Patient) -> str:

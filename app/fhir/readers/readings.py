@@ -16,6 +16,7 @@ from app.timeline.events import Doubt, Event, Kind
 
 _COMPARATORS = {"≤": "<=", "≥": ">=", "=": ""}
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_CRITICAL = frozenset({"LL", "HH", "AA", "<", ">"})
 _LARGEST_VALUE = 1e12
 # A bedside device's clock and the laboratory's differ a little.
 _CLOCK_SKEW = 15 * MINUTE
@@ -38,18 +39,26 @@ class Dating(NamedTuple):
     doubt: Doubt = Doubt.NONE
     overdue: bool = False
     """It was issued so long after its clinical time that this time may be a slip."""
+    placeholder: bool = False
+    """A time that it gives cannot be a real one."""
 
     @property
     def is_plain(self) -> bool:
-        return not self.overdue and self.doubt is not Doubt.MISDATED
+        return not (self.overdue or self.placeholder) and self.doubt is not Doubt.MISDATED
 
 
 def dating_of(observation: Observation, panel: Panel, record: Record) -> Dating:
     """`panel` is the resource that contains the observation, or else the observation itself."""
     effective, issued = observation.effective or panel.effective, observation.issued or panel.issued
+    if effective and not record.in_life(effective):
+        known = record.known(panel, record.in_life(issued))
+        return Dating(known, None, Doubt.UNDATED, placeholder=True)
+    if placeholder := bool(issued and not record.in_life(issued)):
+        issued = None
     known = record.known(panel, issued or effective)
     if effective is None:
-        return Dating(known, None, Doubt.ROUGHLY_DATED if issued else Doubt.UNDATED)
+        doubt = Doubt.ROUGHLY_DATED if issued else Doubt.UNDATED
+        return Dating(known, None, doubt, placeholder=placeholder)
     at = effective.earliest(record.site.zone)
     if at > known.at + _CLOCK_SKEW:
         return Dating(known, at, Doubt.MISDATED)
@@ -57,7 +66,8 @@ def dating_of(observation: Observation, panel: Panel, record: Record) -> Dating:
     overdue = known.at - at > _LONGEST_DELAY and (
         (record.earliest(issued) or at) - effective.latest(record.site.zone) > _LONGEST_DELAY
     )
-    return Dating(known if known.at >= at else Known(at, known.vague), at, doubt, overdue)
+    known = known if known.at >= at else Known(at, known.vague)
+    return Dating(known, at, doubt, overdue, placeholder)
 
 
 def readings_of(values: list[Value], dating: Dating, coded: Coded, source: str) -> Iterator[Event]:
@@ -97,7 +107,10 @@ def values_of(
     kind = measurements()[coded.measurement]
     if kind.concept == "pregnancy_test":
         values = [_pregnancy(measurement, quantities, units)]
-    elif coded.guessed and _is_another_test(measurement, quantities, kind):
+    elif (
+        coded.guessed
+        and (observation.other_sample or _is_another_test(measurement, quantities, kind))
+    ) or (coded.loosely_named and not _fits(measurement, quantities, kind, units)):
         return []
     else:
         values = [_converted(quantity, kind, units) for quantity in quantities]
@@ -212,6 +225,20 @@ def _is_another_test(
         return is_positive(answer) is not None
     unit = quantities[0].unit or quantities[0].code
     return unit != kind.unit and bool(_UNIT_OF_ANOTHER_TEST.search(unit))
+
+
+def _fits(
+    measurement: Observation | Measurement,
+    quantities: list[Quantity],
+    kind: MeasurementType,
+    units: Units,
+) -> bool:
+    """Whether a result that only mentions a test may be one, rather than a remark about it."""
+    if not quantities:
+        return not _CRITICAL.isdisjoint(codes_in(measurement.interpretation))
+    given = quantities[0]
+    is_known = units.knows(given.code) or units.knows(given.unit)
+    return not is_known or _converted(given, kind, units).number is not None
 
 
 def _needs_no_value(

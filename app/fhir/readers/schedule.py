@@ -2,12 +2,14 @@
 
 import math
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from app.fhir.elements import Concept, Quantity, Repeat, Timing, repeat_in, wordings
+from app.fhir.elements import Quantity, Repeat, Timing, repeat_in, wordings
+from app.fhir.times import FhirTime
 from app.terminology.drugs.amounts import HOURS
 from app.terminology.drugs.frequencies import (
     MEALS_A_DAY,
@@ -16,6 +18,7 @@ from app.terminology.drugs.frequencies import (
     frequency_in,
     recurring,
 )
+from app.timeline.clock import HOUR
 
 UNSTATED = Frequency()
 
@@ -34,7 +37,7 @@ def frequency_of(timing: Timing | None, written: Frequency, days: float | None) 
     """The most that the timing and the `written` directions allow, over a course of `days`."""
     if timing is None:
         return written
-    repeat, coded = repeat_in(timing), _coded(timing.code)
+    repeat, coded = repeat_in(timing), _coded(timing)
     is_told = bool(coded.per_day or written.per_day)
     weekdays = _weekdays(repeat)
     if weekdays and coded.per_day and coded.per_day >= 1 and not coded.weekdays:
@@ -42,9 +45,12 @@ def frequency_of(timing: Timing | None, written: Frequency, days: float | None) 
         coded = replace(on_those_days, count=coded.count, as_needed=coded.as_needed)
     structured = _repeating(repeat, weekdays, is_told)
     count = _largest(repeat.count, repeat.count_max, coded.count)
-    if timing.event and not (structured.per_day or coded.per_day):
-        busiest = max(Counter(time.text[:10] for time in timing.event).values())
+    busiest = _most_in_a_day(timing.event) if timing.event else 0
+    if busiest and not (structured.per_day or coded.per_day):
         structured, count = recurring(busiest, 24), max(count or 0, len(timing.event))
+    elif busiest > max(math.ceil(r.worst_day or r.per_day or 1) for r in (structured, coded)):
+        structured = replace(recurring(busiest, 24), doubtful=structured.doubtful)
+        count = count and max(count, len(timing.event))
     if structured.per_day or coded.is_stated or count:
         # Words may ask for more than the fields do, but not for less.
         written = replace(written, count=None, as_needed=False, days=None)
@@ -89,8 +95,15 @@ def _largest(*numbers: float | None) -> float | None:
     return max(given) if given and all(map(_is_usable, given)) else None
 
 
-def _coded(concept: Concept | None) -> Frequency:
-    readings = list(map(frequency_in, wordings(concept)[:16]))
+def _most_in_a_day(events: Sequence[FhirTime]) -> int:
+    """On one date, or across midnight. A daily dose that comes an hour early is still one."""
+    times = sorted(time.earliest() for time in events)
+    in_a_row = (bisect_left(times, time + 23 * HOUR) - n for n, time in enumerate(times))
+    return max((*in_a_row, *Counter(time.text[:10] for time in events).values()), default=0)
+
+
+def _coded(timing: Timing) -> Frequency:
+    readings = [*map(frequency_in, wordings(timing.code)[:16]), *timing.extracted]
     if len(readings) < 2:
         return readings[0] if readings else UNSTATED
     rate = _most_frequent(readings)

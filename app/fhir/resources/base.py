@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import msgspec
 
-from app.fhir.elements import Element, Extension, Id, Meta, Reference
+from app.fhir.elements import Element, Extension, Id, Meta, Modifiers, Reference
 from app.fhir.times import FhirTime
 from app.site import Site
 
@@ -14,10 +14,6 @@ RETRACTING_STATUSES = frozenset({"entered-in-error", "cancelled", "not-done", "d
 
 Link = tuple[Reference | None, str]
 """A reference, and the resource type that it is expected to name."""
-
-
-Modifiers = list[Element] | Element
-"""Wardcast understands no modifierExtension, so it keeps only the fact that there was one."""
 
 
 class Resource(Element, tag=True, tag_field="resourceType"):
@@ -74,6 +70,10 @@ class Resource(Element, tag=True, tag_field="resourceType"):
     def missing_field(self) -> str | None:
         """The first field that FHIR requires, Wardcast needs, and the resource lacks."""
         return None
+
+    def lacks_patient(self, site: Site) -> bool:
+        """It names no patient, though it is plainly about one and the safety checks need it."""
+        return False
 
     def drop_free_text(self, site: Site) -> None:
         """Removes what could be personal from the fields that are kept."""

@@ -1,5 +1,6 @@
 """Diagnoses, allergies, procedures, and orders other than for drugs."""
 
+from itertools import islice
 from typing import Any, Literal
 
 import msgspec
@@ -9,8 +10,11 @@ from app.fhir.reactions import Reaction, texts_in, word_among
 from app.fhir.resources.base import Fact
 from app.fhir.times import FhirTime
 from app.site import Site
+from app.terminology.drugs.allergy_notes import NotedAllergen, allergens_noted
 from app.terminology.drugs.reactions import grave_reactions_in_note
 from app.timeline.details import ReactionClass
+
+_MOST_TEXTS = 20
 
 RequestStatus = Literal[
     "", "draft", "active", "on-hold", "revoked", "completed", "entered-in-error", "unknown",
@@ -60,6 +64,8 @@ class AllergyIntolerance(Assertion):
     type: Any = None
     criticality: Any = None
     note: Any = None
+    noted: list[NotedAllergen] = []
+    """Other allergens that its words named. What a sender puts here is replaced."""
 
     @property
     def retracted(self) -> bool:
@@ -87,12 +93,20 @@ class AllergyIntolerance(Assertion):
 
     def drop_free_text(self, site: Site) -> None:
         super().drop_free_text(site)
-        classes = self.reaction_classes
+        classes, self.noted = self.reaction_classes, self._allergens_in_words(site)
         self.reaction = [reaction.without_words() for reaction in self.reaction]
         self.type = word_among(self.type, ("allergy", "intolerance"))
         self.criticality, self.note = self.risk, None
         if others := classes - self.reaction_classes:
             self.reaction.append(Reaction.of(others))
+
+    def _allergens_in_words(self, site: Site) -> list[NotedAllergen]:
+        told = [self.note, *([r.description, r.manifestation] for r in self.reaction)]
+        texts = islice(texts_in(told, ("text",)), _MOST_TEXTS)
+        found = (
+            each for text in texts for each in allergens_noted(text, site.lexicon.allergens_in)
+        )
+        return list(dict.fromkeys(found))
 
     def missing_field(self) -> str | None:
         return "patient" if self.subject is None else None

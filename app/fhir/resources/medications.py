@@ -1,10 +1,12 @@
 """Drugs, and their orders, dispenses and doses."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
 
+from app.fhir.dosage_text import drop_words, without_other_words
 from app.fhir.elements import (
     Concept,
     Concepts,
@@ -16,12 +18,15 @@ from app.fhir.elements import (
     Quantity,
     Ratio,
     Reference,
-    drop_directions,
     drop_prose,
+    wordings,
 )
 from app.fhir.resources.base import RETRACTING_STATUSES, Fact, Link, Resource, target_of
 from app.fhir.times import FhirTime
 from app.site import Site
+
+# Some sources mark every administration completed, and say in the method that it was not given.
+_NOT_GIVEN = re.compile(r"(not |hold|held|refused|missed|stopped|confirmed)", re.IGNORECASE)
 
 
 class Ingredient(Element):
@@ -109,7 +114,7 @@ class MedicationRequest(DrugFact):
     def drop_free_text(self, site: Site) -> None:
         super().drop_free_text(site)
         drop_prose(self.reason_code)
-        drop_directions(self.dosage_instruction, self.drug_name)
+        drop_words(self.dosage_instruction, self.drug_name)
 
 
 class DrugEvent(DrugFact):
@@ -144,6 +149,17 @@ class MedicationAdministration(DrugEvent):
         yield from super().links()
         yield self.request, "MedicationRequest"
 
+    @property
+    def was_withheld(self) -> bool:
+        method = wordings(self.dosage.method if self.dosage else None)
+        return self.status == "on-hold" or any(map(_NOT_GIVEN.match, method))
+
+    def drop_free_text(self, site: Site) -> None:
+        super().drop_free_text(site)
+        if dosage := self.dosage:
+            dosage.method = Concept(text="not given") if self.was_withheld else None
+            dosage.route = without_other_words(dosage.route)
+
 
 class MedicationDispense(DrugEvent):
     authorizing_prescription: list[Reference] = []
@@ -161,7 +177,7 @@ class MedicationDispense(DrugEvent):
 
     def drop_free_text(self, site: Site) -> None:
         super().drop_free_text(site)
-        drop_directions(self.dosage_instruction, self.drug_name)
+        drop_words(self.dosage_instruction, self.drug_name)
 
 
 class MedicationStatement(DrugEvent):
@@ -171,4 +187,4 @@ class MedicationStatement(DrugEvent):
 
     def drop_free_text(self, site: Site) -> None:
         super().drop_free_text(site)
-        drop_directions(self.dosage, self.drug_name)
+        drop_words(self.dosage, self.drug_name)

@@ -1,15 +1,17 @@
 """Results and vital signs."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from app.fhir.elements import Concept, Concepts, Element, Period, Range
-from app.fhir.resources.base import Fact, Modifiers
+from app.fhir.elements import Concept, Concepts, Element, Modifiers, Period, Range
+from app.fhir.reactions import texts_in
+from app.fhir.resources.base import Fact
 from app.fhir.result_text import range_in
 from app.fhir.times import FhirTime
 from app.site import Site
+from app.terminology.measurements import other_sample_in
 
 NUMBER_IN_TEXT = re.compile(
     r"(?:(?P<comparator>[<>]=?|[≤≥])\s?)?"
@@ -58,6 +60,17 @@ class Panel(Fact):
     issued: FhirTime | None = None
     members: list["Observation"] = []
     """The Observations that it contained."""
+    specimen: Any = None
+    """Only a word such as "urine" is kept."""
+
+    @property
+    def other_sample(self) -> str:
+        """The kind of specimen, if it is said to be something other than blood."""
+        return (
+            other_sample_in(" ".join(texts_in(self.specimen, ("display",))))
+            if self.specimen
+            else ""
+        )
 
     @property
     def effective(self) -> FhirTime | None:
@@ -65,9 +78,20 @@ class Panel(Fact):
         exact = self.effective_date_time or self.effective_instant
         return exact or (period.end or period.start if period else None)
 
+    def results(self) -> list["Observation"]:
+        return self.members
+
+    def lacks_patient(self, site: Site) -> bool:
+        if self.subject is not None or self.encounter is None:
+            return False
+        parts = (part for result in self.results() for part in result.measurements())
+        return any(_is_read_by_rules(part.code, site) for part in parts)
+
     def drop_free_text(self, site: Site) -> None:
         super().drop_free_text(site)
+        self.specimen = {"display": sample} if (sample := self.other_sample) else None
         for member in self.members:
+            member.specimen = member.specimen or self.specimen
             member.id = member.meta = member.subject = member.encounter = None
             member.contained, member.members = [], []
             member.drop_free_text(site)
@@ -75,6 +99,28 @@ class Panel(Fact):
 
 class DiagnosticReport(Panel):
     """Only the results inside it are read. Those that it refers to arrive by themselves."""
+
+    # Any JSON is taken, since most reports are not read at all. None of these is kept.
+    code: Any = None
+    conclusion: Any = None
+    result: Any = None
+
+    def results(self) -> list["Observation"]:
+        """With no other results, a report that is coded as one test gives it in its conclusion."""
+        if self.members or self.result or not isinstance(self.conclusion, str):
+            return self.members
+        try:
+            code = msgspec.convert(self.code, Concept)
+        except msgspec.ValidationError:
+            return []
+        is_pending = self.status == "registered"
+        return [] if is_pending else [Observation(code=code, value_string=self.conclusion)]
+
+    def drop_free_text(self, site: Site) -> None:
+        if not self.members:
+            self.members = [r for r in self.results() if _is_read_by_rules(r.code, site)]
+        self.code = self.conclusion = self.result = None
+        super().drop_free_text(site)
 
     @property
     def owner(self) -> str:
@@ -105,6 +151,9 @@ class Observation(Panel):
     def measurements(self) -> list["Observation | Measurement"]:
         return [self, *self.component]
 
+    def results(self) -> list["Observation"]:
+        return [self, *self.members]
+
     def missing_field(self) -> str | None:
         return "code" if self.code is None else None
 
@@ -121,12 +170,16 @@ class Observation(Panel):
                 answer.text = answer.text if answer.text.lower() in _QUALITATIVE else ""
 
 
+def _is_read_by_rules(code: Concept | None, site: Site) -> bool:
+    coded = site.codes.resolve(code.coding, code.text) if code else None
+    return bool(coded and coded.measurement)
+
+
 def _range_in(measurement: Observation | Measurement, site: Site) -> Range | None:
     """The numbers in its words, for a test that a rule reads: another's could be a phone number."""
-    code, answer = measurement.code, measurement.value_codeable_concept
-    coded = site.codes.resolve(code.coding, code.text) if code else None
-    if coded is None or not coded.measurement:
+    if not _is_read_by_rules(measurement.code, site):
         return None
+    answer = measurement.value_codeable_concept
     texts = [measurement.value_string, *(answer.names if answer else ())]
     return next(filter(None, (range_in(text, site.units) for text in texts)), None)
 

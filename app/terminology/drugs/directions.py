@@ -18,7 +18,8 @@ _AMOUNT = re.compile(
 )
 _CAP = re.compile(
     r"\b(?:max(?:imum)?(?P<daily> daily)?(?: dose| amount)?(?: of| is)?|(?:do )?not (?:to )?exceed"
-    rf"|nte|no more than|(?P<mdd>mdd)) (?P<value>{NUMBER}) (?P<unit>[a-z]+(?:/kg)?)"
+    r"|nte|no more than|(?:not|never) (?:take|give|use) more than|(?P<mdd>mdd)) "
+    rf"(?P<value>{NUMBER}) (?P<unit>[a-z]+(?:/kg)?)"
     rf"(?:(?:/| (?:per|in|a|every|each) )(?:(?P<n>{NUMBER}) )?(?P<per>{_TIME}|dose\b)"
     r"|(?P<adverb> daily))?"
 )
@@ -35,7 +36,23 @@ _BESIDE_THE_POINT = re.compile(
     r"|\b(?:disp|dispense|qty|quantity) #?\d+(?: [a-z]+)?|\b(?:r|refills?) \d+\b"
     rf"|\bin {NUMBER} ml(?: (?:of )?(?:ns|d 5 w|normal saline))?\b"
     r"|\b\d+ min(?:ute)?s? (?=before|after)"
+    rf"|\bwith (?:at least )?{NUMBER}(?: to {NUMBER})? (?:ml|oz|ounces)(?: of)?"
+    r" (?:water|juice|fluids?)"
+    r"|\b(?:monitor|(?:re)?check|(?:re)?assess)(?: (?!give|take|dose|repeat)[a-z]+){1,4}?"
+    rf" (?:every|q) \d+ {_TIME}"
 )
+_VERB = r"(?:take|give|administer|inject)"
+_NOT_A_COUNT = rf"(?![.:/\d]| (?:{_TIME}|to|times?|x|[ap]m|puffs?|sprays?|drops?|inhalations?)\b)"
+# In words that are not understood as a whole, these still show that more may be given.
+_TAKE_SO_MANY = re.compile(
+    rf"(?:\b{_VERB} |^(?=\d (?:at|with|in) ))(?:up to )?(?:\d to )?([1-9]){_NOT_A_COUNT}"
+)
+_SO_MANY_TIMES = re.compile(r"\b([1-9]\d?) times\b(?! (?:the )?(?:upper|uln|normal|baseline))")
+_ONE_MORE = re.compile(
+    rf"\b(?:(?P<plus>plus|also)|and)(?: {_VERB})? (?:\d{{1,4}}(?:\.\d+)? (?P<unit>[a-z]+)\b(?!/)"
+    r"|(?<=plus )[1-9]$)"
+)
+_AFTER_A_COUNT = ("at", "in", "if", "prn", "as", "with", "before", "after", "every", "qhs", "more")
 
 Amount = tuple[float, str]
 """A number and its unit."""
@@ -71,26 +88,50 @@ def _read(text: str, drug_name: str) -> Directions | None:
     rest = _BARE_COUNT.sub(r"\1 each ", _BESIDE_THE_POINT.sub(" ", rest))
     rest, cap, cap_hours = _take_cap(rest)
     over = _OVER.search(rest)
-    rest, doses, is_one_dose = _take_doses(_OVER.sub(" ", rest, count=1))
+    with_doses = _OVER.sub(" ", rest, count=1)
+    rest, doses, is_one_dose = _take_doses(with_doses)
     if divided := _DIVIDED.search(rest):
         rest = _DAILY.sub(" ", rest.replace(divided[0], " "))
         rest += f" {divided[1]} times daily" if divided[1] else ""
         doses = [(value, unit if _is_rate(unit) else f"{unit}/d") for value, unit in doses]
     words = TimingWords(" ".join(rest.split()))
     frequency = words.frequency
-    if not (words.is_understood and is_one_dose and len(text) <= _LONGEST_TEXT):
-        if not (frequency.is_stated or words.speaks_of_change or (doses and words.routes)):
-            return None
-        first = recurring(*words.rates[0]) if words.rates else Frequency()
-        first = msgspec.structs.replace(first, as_needed=words.as_needed)
-        return Directions(tuple(doses[:1]), first, partial=True, changes=words.speaks_of_change)
-    instructs = words.routes or rest.startswith(("take", "give", "inject", "infuse"))
+    is_whole = is_one_dose and not _ONE_MORE.match(with_doses)
+    if not (words.is_understood and is_whole and len(text) <= _LONGEST_TEXT):
+        return _partly_read(with_doses, doses, words)
+    instructs = words.routes or rest.startswith(("take", "give", "inject", "infuse", "up to"))
     is_rate = any(_is_rate(unit) for _, unit in doses)
     if not (frequency.is_stated or frequency.as_needed or instructs or is_rate):
         return None
     route = min(words.routes) if len(words.routes) == 1 else ""
     over_hours = float(over[1]) * HOURS[over[2]] if over else None
-    return Directions(tuple(doses), frequency, route, over_hours or None, cap, cap_hours)
+    return Directions(
+        tuple(doses), frequency, route, over_hours or None, cap, cap_hours, changes=words.may_repeat
+    )
+
+
+def _partly_read(text: str, doses: list[Amount], words: TimingWords) -> Directions | None:
+    """What may go beyond an order's fields. None when the words show nothing of the kind."""
+    if not doses and (count := _TAKE_SO_MANY.search(text)):
+        doses = [(float(count[1]), "each")]
+    rate = recurring(*words.rates[0]) if words.rates else Frequency()
+    if not words.rates and (times := _SO_MANY_TIMES.search(text)):
+        rate = recurring(float(times[1]), 24)
+    added = [m for m in _ONE_MORE.finditer(text) if _is_a_dose(m["unit"])]
+    # "1 tab in the morning and 1 at night" may be all of the order. After a frequency, it is more.
+    adds = any(m["plus"] or words.rates or not re.search(r"\d", text[: m.start()]) for m in added)
+    changes = words.speaks_of_change or words.may_repeat or adds
+    instructs = doses and (
+        words.routes or added or re.search(rf"(?:\b{_VERB}|^up to|{_VERB} up to) \d", text)
+    )
+    if not (words.frequency.is_stated or rate.per_day or changes or instructs):
+        return None
+    rate = msgspec.structs.replace(rate, as_needed=words.as_needed)
+    return Directions(tuple(doses[: 1 + len(added)]), rate, partial=True, changes=changes)
+
+
+def _is_a_dose(next_word: str | None) -> bool:
+    return next_word is None or next_word in _AFTER_A_COUNT or dose_unit(next_word) is not None
 
 
 def _is_rate(spelling: str) -> bool:

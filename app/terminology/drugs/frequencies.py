@@ -132,6 +132,10 @@ class TimingWords:
             rest = self._take(rest)
 
     @property
+    def may_repeat(self) -> bool:
+        return "may repeat" in self._found
+
+    @property
     def is_understood(self) -> bool:
         kinds = [kind for kind in self._kinds if kind != "aside"]
         # "And" may join times and days. Before anything else it adds doses, as in "q6h and prn".

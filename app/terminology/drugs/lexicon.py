@@ -88,6 +88,10 @@ class Lexicon:
         is_short = _size(codings, names) <= _LONGEST_CACHED_TEXT
         return (self._allergens_cached if is_short else self._allergens)(codings, names)
 
+    def allergens_in(self, words: str) -> Allergens:
+        """For a note's words, which are not cached since they may be personal."""
+        return self._allergens((), (words,))
+
     def classes_of(self, ingredient: str) -> frozenset[str]:
         return self._vocabulary.classes_of(ingredient)
 

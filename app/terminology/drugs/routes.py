@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
+from itertools import groupby
 
 from app.csv_tables import CsvRow, did_you_mean
 from app.terminology.drugs.phrases import Phrases, plain, words_of
@@ -36,6 +37,20 @@ def _clues() -> tuple[dict[str, str], Phrases[_Clue]]:
             else:
                 wording.add(text, _Clue(row["route"], _RANKS[row["kind"]]))
     return codes, wording
+
+
+@cache
+def _route_words() -> frozenset[str]:
+    files = ("routes.csv", "exact_routes.csv", "release_forms.csv")
+    texts = [row["wording"] for file in files for row in table(file, "wording")]
+    texts += [row["codes"] for row in table("exact_routes.csv", "codes")]
+    return frozenset(word for text in texts for word in words_of(text))
+
+
+def only_route_words(text: str) -> str:
+    """It reads as the same route. Each run of words that no table has becomes "other"."""
+    runs = groupby(words_of(text), _route_words().__contains__)
+    return " ".join(" ".join(words) if is_known else "other" for is_known, words in runs)
 
 
 def route_in(row: CsvRow) -> str:
