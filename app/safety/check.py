@@ -1,6 +1,7 @@
 """What a safety check is given, and what it must provide."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 from app.safety.basket import (
@@ -39,14 +40,14 @@ class SafetyContext:
         result: T = self._derived[work_out]
         return result
 
-    @property
+    @cached_property
     def kidney(self) -> Kidney:
-        return self.derived(_kidney)
+        return kidney_of(self.chart, self.time)
 
-    @property
+    @cached_property
     def orders(self) -> list[Event]:
         """The medication orders that would be in force once the drafts are signed."""
-        return self.derived(_orders)
+        return orders_in_force(self.chart, self.drafts)
 
     @property
     def drug_drafts(self) -> list[Event]:
@@ -68,21 +69,13 @@ class SafetyContext:
             return self
         if group not in self._by_group:
             context = self._by_group[group] = self._with(self.drafts)
-            context._derived[_orders] = orders_in_force(self.chart, self.drafts, order, self.time)
+            context.orders = orders_in_force(self.chart, self.drafts, order, self.time)
         return self._by_group[group]
 
     def _with(self, drafts: Sequence[Event]) -> "SafetyContext":
         context = SafetyContext(self.chart, self.time, drafts)
-        context._derived[_kidney] = self.kidney
+        context.kidney = self.kidney
         return context
-
-
-def _kidney(context: SafetyContext) -> Kidney:
-    return kidney_of(context.chart, context.time)
-
-
-def _orders(context: SafetyContext) -> list[Event]:
-    return orders_in_force(context.chart, context.drafts)
 
 
 class Check(Protocol):

@@ -78,6 +78,10 @@ class Kidney:
     doubts: list[Gap] = field(default_factory=list)
     """With any of these, the estimates can raise a flag but never give a pass."""
 
+    def __hash__(self) -> int:
+        """It keys caches of what follows from it, so nothing changes it after `kidney_of`."""
+        return hash((self.egfr, self.measured_at, self.age, self.weight))
+
     @property
     def is_child(self) -> bool:
         return self.age is not None and self.age < ADULT

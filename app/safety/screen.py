@@ -5,6 +5,7 @@ from functools import cached_property
 
 from app.safety.caveats import record_caveats
 from app.safety.check import SafetyContext
+from app.safety.findings import SEVERITIES
 from app.safety.gaps import Gap
 from app.safety.matching import Contraindication, DrugIndex
 from app.terminology.drugs import Drug, Lexicon
@@ -20,19 +21,20 @@ class Screen:
         self, context: SafetyContext, ruled_out: Sequence[Contraindication], lexicon: Lexicon
     ) -> None:
         self._context, self._kidney = context, context.kidney
-        self._ruled_out = sorted(ruled_out, key=lambda contraindication: -contraindication.rank)
+        self._ruled_out = [
+            c for grade in SEVERITIES[::-1] for c in ruled_out if c.severity == grade
+        ]
         self._drug_codes = {order.code for order in context.orders}
         self._lexicon = lexicon
 
     def withheld(self, index: DrugIndex) -> dict[str, str]:
         """The reason for each drug code of the index that must not be suggested."""
-        reasons: dict[str, str] = {}
         # Written last, the first of the gravest reasons stands.
-        for contraindication in reversed(self._ruled_out):
-            reasons.update(
-                dict.fromkeys(index.codes_in(contraindication.drugs), contraindication.reason)
-            )
-        return reasons
+        return {
+            code: contraindication.reason
+            for contraindication in reversed(self._ruled_out)
+            for code in index.codes_in(contraindication.drugs)
+        }
 
     def worth_suggesting(self, drug: Drug) -> bool:
         """False for a flush, and for what repeats an active or drafted drug or its class."""

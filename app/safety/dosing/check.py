@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
 
@@ -14,7 +14,7 @@ from app.safety.dosing.breaches import Breach
 from app.safety.dosing.exposure import Subject, Weights, doses_of, still_to_come
 from app.safety.dosing.indications import is_stated, possible_uses
 from app.safety.dosing.packs import rules_of
-from app.safety.dosing.rules import BandAction, Circumstance, DoseRule, DoseSituation
+from app.safety.dosing.rules import BandAction, Circumstance, DoseRule, DoseSituation, Variant
 from app.safety.dosing.rulings import (
     OrderedDoses,
     Ruling,
@@ -24,7 +24,7 @@ from app.safety.dosing.rulings import (
 )
 from app.safety.findings import CheckResult, Regimen, Unchecked
 from app.safety.gaps import Gap, in_order
-from app.safety.kidney import ADULT, Kidney, KidneyEstimate, KidneyMeasure
+from app.safety.kidney import ADULT, Kidney, KidneyMeasure
 from app.safety.matching import Contraindication, names_of
 from app.site import Site
 from app.terminology.drugs import Drug, Lexicon
@@ -45,6 +45,8 @@ class AmountCheck:
         self._lexicon = lexicon
         self._forbidding = [(rule, max(edges)) for rule in rules if (edges := _ban_edges(rule))]
         self.about = lru_cache(8192)(self._about)
+        # Kidney values change about daily, and the screen runs on every ranking.
+        self._bans_at = lru_cache(1024)(self._bans_by_kidneys)
 
     @classmethod
     def for_site(cls, site: Site) -> "AmountCheck":
@@ -70,22 +72,24 @@ class AmountCheck:
         kidney = context.kidney
         if kidney.is_child or (kidney.egfr is None and not kidney.dialysis):
             return []
-        readings = context.derived(_readings)
-        is_steady, ruled_out = not context.derived(_state_of_kidneys), []
-        for rule, edge in self._forbidding:
-            if is_steady and (reading := readings[rule.measure]) and reading.value > edge:
-                continue
-            if (ban := next(self._bans(rule, context), None)) is not None:
-                severity, source = ban.severity(kidney), ban.band.source
-                ruled_out += [Contraindication(rule.scope, "renal", ban.in_words, severity, source)]
-        return ruled_out
+        ruled_out = []
+        for rule, ban in self._bans_at(kidney):
+            if rule.asks_indication or rule.circumstances & _OF_THE_DRUG:
+                uses = possible_uses(rule, (), context.chart, context.time)
+                ruled_out.append(_ban(rule, uses.variants, self._situation(rule, None, context)))
+            else:
+                ruled_out.append(ban)
+        return list(filter(None, ruled_out))
 
-    def _bans(self, rule: DoseRule, context: SafetyContext) -> Iterator[Breach]:
-        situation = self._situation(rule, None, context)
-        for variant in possible_uses(rule, (), context.chart, context.time).variants:
-            match = variant.match(situation)
-            if match.band is not None and match.band.action is BandAction.AVOID:
-                yield Breach(rule, variant, match.band, match.basis)
+    def _bans_by_kidneys(self, kidney: Kidney) -> list[tuple[DoseRule, Contraindication | None]]:
+        """The rules that may forbid a drug, and what each forbids if nothing else is known."""
+        situations, bans = _situations_at(kidney), []
+        for rule, edge in self._forbidding:
+            situation = situations[rule.renal_measure]
+            _, reading, circumstances, _ = situation
+            if circumstances or reading is None or reading.value <= edge:
+                bans.append((rule, _ban(rule, rule.variants, situation)))
+        return bans
 
     def check(self, order: Event, drug: Drug, context: SafetyContext) -> CheckResult:
         rulings = self._rulings(order, drug, context)
@@ -102,7 +106,8 @@ class AmountCheck:
             carded.add(Gap.NO_DRUG if drug.ingredients == ("unnamed",) else Gap.UNRECOGNISED)
         unchecked = [Unchecked.because(gap, gap in carded) for gap in in_order(gaps | carded)]
         rules = {ruling.rule.name: None for ruling in rulings}
-        skipped = [kind for kind in self.kinds if all(r.rule.kind != kind for r in rulings)]
+        ran = {ruling.rule.kind for ruling in rulings}
+        skipped = [kind for kind in self.kinds if kind not in ran]
         return CheckResult(findings, unchecked, list(rules), skipped)
 
     def _rulings(self, order: Event, drug: Drug, context: SafetyContext) -> list[Ruling]:
@@ -159,15 +164,17 @@ class AmountCheck:
         return not any(r.factor or (r.finding and r.finding.rank) for r in after)
 
     def _situation(self, rule: DoseRule, order: Event | None, at: SafetyContext) -> DoseSituation:
-        circumstances, asked = at.derived(_state_of_kidneys), rule.circumstances
+        situation, asked = at.derived(_situations)[rule.renal_measure], rule.circumstances
+        if asked.isdisjoint(_OF_THE_DRUG):
+            return situation
+        circumstances = situation.circumstances
         if Circumstance.STARTING in asked and rule.name not in at.derived(
             self._rules_of_drugs_taken
         ):
             circumstances |= {Circumstance.STARTING}
         if Circumstance.OPIOID_NAIVE in asked and not self._is_used_to_opioids(order, at):
             circumstances |= {Circumstance.OPIOID_NAIVE}
-        reading = at.derived(_readings)[rule.measure] if rule.kind == "renal" else None
-        return DoseSituation(at.kidney, reading, circumstances)
+        return situation._replace(circumstances=circumstances)
 
     def _rules_of_drugs_taken(self, context: SafetyContext) -> set[str]:
         codes = [*context.chart.orders, *_home_medicines(context)]
@@ -188,8 +195,8 @@ class AmountCheck:
     ) -> list[Event]:
         """The patient's other orders that the rule is about."""
         orders = at.derived(self._orders_by_rule).get((id(rule), subject), ())
-        if not any(each.source == order.source for each in orders):
-            return []  # It has been replaced.
+        if len(orders) < 2 or all(each.source != order.source for each in orders):
+            return []  # It is alone, or has been replaced.
         same = (other for other in orders if other.source != order.source)
         added = list(islice(same, _MOST_ADDED))
         # Any beyond these count as unreadable, so the order gets no pass.
@@ -214,8 +221,20 @@ def _ban_edges(rule: DoseRule) -> list[float]:
     ]
 
 
-def _state_of_kidneys(context: SafetyContext) -> frozenset[Circumstance]:
-    kidney = context.kidney
+def _ban(
+    rule: DoseRule, variants: Sequence[Variant], situation: DoseSituation
+) -> Contraindication | None:
+    """By the first of the variants that rules the drug out."""
+    for variant in variants:
+        match = variant.match(situation)
+        if (band := match.band) is not None and band.action is BandAction.AVOID:
+            ban = Breach(rule, variant, band, match.basis)
+            severity = ban.severity(situation.kidney)
+            return Contraindication(rule.scope, "renal", ban.in_words, severity, band.source)
+    return None
+
+
+def _state_of(kidney: Kidney) -> frozenset[Circumstance]:
     if kidney.dialysis:
         is_continuous = kidney.continuous_dialysis
         return frozenset(
@@ -224,8 +243,18 @@ def _state_of_kidneys(context: SafetyContext) -> frozenset[Circumstance]:
     return frozenset([Circumstance.ACUTE_INJURY] if kidney.acute_injury else [])
 
 
-def _readings(context: SafetyContext) -> dict[KidneyMeasure, KidneyEstimate | None]:
-    return {measure: context.kidney.reading(measure) for measure in KidneyMeasure}
+@lru_cache(1024)
+def _situations_at(kidney: Kidney) -> dict[KidneyMeasure | None, DoseSituation]:
+    """By the measure that a rule reads."""
+    state = _state_of(kidney)
+    return {
+        measure: DoseSituation(kidney, kidney.reading(measure) if measure else None, state)
+        for measure in (*KidneyMeasure, None)
+    }
+
+
+def _situations(context: SafetyContext) -> dict[KidneyMeasure | None, DoseSituation]:
+    return _situations_at(context.kidney)
 
 
 def _weights(context: SafetyContext) -> Weights:

@@ -58,7 +58,7 @@ def possible_uses(
 ) -> PossibleUses:
     """By the order's reasons. With none, the patient's diagnoses say what is likely."""
     variants = rule.variants
-    if len(variants) == 1 and not variants[0].indications:
+    if not rule.asks_indication:
         return PossibleUses(variants, True)
     if not reasons:
         # A ceiling holds for an indication only on the order's own word.

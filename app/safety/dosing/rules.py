@@ -188,6 +188,15 @@ class DoseRule:
     def asks_dose(self) -> bool:
         return any(band.criteria.on_dose for band in self.bands)
 
+    @cached_property
+    def asks_indication(self) -> bool:
+        return len(self.variants) > 1 or bool(self.variants[0].indications)
+
+    @cached_property
+    def renal_measure(self) -> KidneyMeasure | None:
+        """None for a ceiling, which reads no estimate."""
+        return self.measure if self.kind == "renal" else None
+
     def fits(self, order: Event) -> bool:
         """By what the order's drug code does not say."""
         has_route = not self.exact_routes or order.route in self.exact_routes

@@ -70,7 +70,10 @@ class RuleCheck:
             return CheckResult()  # It was given days ago, and nobody closed it.
         findings: dict[tuple[object, ...], Finding] = {}
         unchecked = [*self._route_doubts(own.medicine), *self._unknown_partners(own, patient)]
+        paired = context.derived(self._taken_by_rule)
         for rule in self._covering(own.medicine):
+            if rule.other and rule not in paired:
+                continue
             partners = self._partners(rule, own, context)
             if partners and (reason := rule.reason_for(patient)):
                 for other, signed_together in partners:

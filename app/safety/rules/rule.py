@@ -69,13 +69,19 @@ class SafetyRule:
 
     def doubts(self, patient: Situation) -> list[Unchecked]:
         """What could not be read, where that alone may have kept the rule from speaking."""
-        doubts, within = [], self.within
-        for alternatives in filter(None, [self.findings, *((each,) for each in self.only_if)]):
-            open_ones = list(filter(None, (each.doubt(patient, within) for each in alternatives)))
-            if not open_ones and all(c.evidence(patient, within) is None for c in alternatives):
-                return []
-            doubts += open_ones
-        return [] if doubts and self._is_excused(patient) else doubts
+        within = self.within
+        doubts = [
+            d for each in (*self.findings, *self.only_if) if (d := each.doubt(patient, within))
+        ]
+        if not doubts or self._is_excused(patient):
+            return []
+
+        def may_be_met(criterion: PatientCriterion) -> bool:
+            is_open = criterion.doubt(patient, within) is not None
+            return is_open or criterion.evidence(patient, within) is not None
+
+        may_be_raised = not self.findings or any(map(may_be_met, self.findings))
+        return doubts if may_be_raised and all(map(may_be_met, self.only_if)) else []
 
     def _is_excused(self, patient: Situation) -> bool:
         return any(criterion.is_certain(patient, self.within) for criterion in self.unless)
