@@ -12,7 +12,7 @@ from app.safety import clearance
 from app.safety.check import SafetyContext
 from app.safety.dosing.breaches import Breach
 from app.safety.dosing.exposure import Subject, Weights, doses_of, still_to_come
-from app.safety.dosing.indications import is_stated, possible_uses
+from app.safety.dosing.indications import PossibleUses, is_stated, possible_uses
 from app.safety.dosing.packs import rules_of
 from app.safety.dosing.rules import BandAction, Circumstance, DoseRule, DoseSituation, Variant
 from app.safety.dosing.rulings import (
@@ -26,6 +26,7 @@ from app.safety.findings import CheckResult, Regimen, Unchecked
 from app.safety.gaps import Gap, in_order
 from app.safety.kidney import ADULT, Kidney, KidneyMeasure
 from app.safety.matching import Contraindication, names_of
+from app.safety.rules.medicines import steps_of
 from app.site import Site
 from app.terminology.drugs import Drug, Lexicon
 from app.timeline.events import Event
@@ -47,6 +48,7 @@ class AmountCheck:
         self.about = lru_cache(8192)(self._about)
         # Kidney values change about daily, and the screen runs on every ranking.
         self._bans_at = lru_cache(1024)(self._bans_by_kidneys)
+        self._ruling_alone = lru_cache(8192)(self._ruling)
 
     @classmethod
     def for_site(cls, site: Site) -> "AmountCheck":
@@ -114,7 +116,7 @@ class AmountCheck:
         rulings = [
             ruling
             for rule, subject in self.about(drug.code)
-            if rule.fits(order) and (ruling := self._apply(rule, subject, order, drug, context))
+            if rule.fits(order) and (ruling := self._apply(rule, subject, order, context))
         ]
         if drug.route == "unknown":
             allow_for_any_route(rulings)
@@ -126,7 +128,7 @@ class AmountCheck:
         return rulings
 
     def _apply(
-        self, rule: DoseRule, subject: Subject, order: Event, drug: Drug, at: SafetyContext
+        self, rule: DoseRule, subject: Subject, order: Event, at: SafetyContext
     ) -> Ruling | None:
         """None when the rule does not speak of this patient, this use or this dose."""
         uses = possible_uses(rule, order.dosing.reasons if order.dosing else (), at.chart, at.time)
@@ -135,17 +137,34 @@ class AmountCheck:
             is_for_patient, _ = rule.bands[0].criteria.met_in(situation)
             if len(uses.variants) > 1 or not is_for_patient:
                 return None
-        own = still_to_come(doses_of(order, drug, subject, at.derived(_weights), at.time), at.time)
-        others = [
-            doses_of(each, self._lexicon.describe(each.code), subject, own[0].weights, at.time)
-            for each in self._beside(order, rule, subject, at)
-        ]
-        doses = OrderedDoses(order, subject, own, others, at.time)
+        beside = self._beside(order, rule, subject, at)
+        if beside or len(steps_of(order)) > 1:
+            return self._ruling(rule, subject, order, beside, uses, situation, at.time)
+        # The time only decides which steps and orders run together, so here any time will do.
+        kept = self._ruling_alone(rule, subject, order, (), uses, situation, order.known_at)
+        return kept and kept.copy()
+
+    def _ruling(
+        self,
+        rule: DoseRule,
+        subject: Subject,
+        order: Event,
+        beside: Sequence[Event],
+        uses: PossibleUses,
+        situation: DoseSituation,
+        time: float,
+    ) -> Ruling | None:
+        weights = _weights(situation.kidney)
+        own, *others = (
+            doses_of(each, self._lexicon.describe(each.code), subject, weights, time)
+            for each in (order, *beside)
+        )
+        doses = OrderedDoses(order, subject, still_to_come(own, time), others, time)
         if rule.asks_dose:
             situation = situation._replace(daily_mg=doses.daily_mg)
             if not rule.speaks_of(situation.daily_mg):
                 return None
-        if rule.kind == "renal" and at.kidney.is_child:
+        if rule.kind == "renal" and situation.kidney.is_child:
             return Ruling(rule, subject, gaps={Gap.CHILD})
         return ruling_on(doses, rule, uses, situation)
 
@@ -194,7 +213,7 @@ class AmountCheck:
         self, order: Event, rule: DoseRule, subject: Subject, at: SafetyContext
     ) -> list[Event]:
         """The patient's other orders that the rule is about."""
-        orders = at.derived(self._orders_by_rule).get((id(rule), subject), ())
+        orders = at.derived(self._orders_by_rule).get((rule, subject), ())
         if len(orders) < 2 or all(each.source != order.source for each in orders):
             return []  # It is alone, or has been replaced.
         same = (other for other in orders if other.source != order.source)
@@ -202,12 +221,14 @@ class AmountCheck:
         # Any beyond these count as unreadable, so the order gets no pass.
         return added + [replace(other, dosing=None, known_at=at.time) for other in islice(same, 1)]
 
-    def _orders_by_rule(self, context: SafetyContext) -> dict[tuple[int, Subject], list[Event]]:
-        found: dict[tuple[int, Subject], list[Event]] = {}
+    def _orders_by_rule(
+        self, context: SafetyContext
+    ) -> dict[tuple[DoseRule, Subject], list[Event]]:
+        found: dict[tuple[DoseRule, Subject], list[Event]] = {}
         for order in context.orders:
             for rule, subject in self.about(order.code):
                 if rule.fits(order):
-                    found.setdefault((id(rule), subject), []).append(order)
+                    found.setdefault((rule, subject), []).append(order)
         return found
 
 
@@ -257,8 +278,7 @@ def _situations(context: SafetyContext) -> dict[KidneyMeasure | None, DoseSituat
     return _situations_at(context.kidney)
 
 
-def _weights(context: SafetyContext) -> Weights:
-    kidney = context.kidney
+def _weights(kidney: Kidney) -> Weights:
     if (kg := kidney.weight) is None:
         return {}
     height = None if kidney.is_child else kidney.height
@@ -275,8 +295,7 @@ def _home_medicines(context: SafetyContext) -> list[str]:
 
 
 def _is_regular(order: Event) -> bool:
-    steps = order.dosing.steps if order.dosing else ()
-    return any(step.per_day and not (step.as_needed or step.is_single) for step in steps)
+    return any(step.per_day and not (step.as_needed or step.is_single) for step in steps_of(order))
 
 
 def _gaps_for_age(rulings: Sequence[Ruling], kidney: Kidney) -> list[Gap]:

@@ -33,7 +33,7 @@ class _Reason(NamedTuple):
 class PossibleUses(NamedTuple):
     """The variants of a rule that an order may fall under."""
 
-    variants: Sequence[Variant]
+    variants: tuple[Variant, ...]
     is_proven: bool
     """No other variant can be the true one."""
 
@@ -62,12 +62,12 @@ def possible_uses(
         return PossibleUses(variants, True)
     if not reasons:
         # A ceiling holds for an indication only on the order's own word.
-        diagnosed = [v for v in variants if any(_has(chart, i, time) for i in v.indications)]
-        return PossibleUses((diagnosed if rule.kind == "renal" else []) or variants, False)
+        diagnosed = tuple(v for v in variants if any(_has(chart, i, time) for i in v.indications))
+        return PossibleUses((diagnosed if rule.kind == "renal" else ()) or variants, False)
     read = list(map(_read, reasons))
     known = {name for variant in variants for name in variant.indications}
     stated = {n if n in known else OTHER_REASON for reason in read for n in reason.indications}
-    named = [variant for variant in variants if not stated.isdisjoint(variant.indications)]
+    named = tuple(variant for variant in variants if not stated.isdisjoint(variant.indications))
     if not (named and all(reason.indications for reason in read)):
         return PossibleUses(variants, False)
     return PossibleUses(named, stated <= known and all(reason.is_whole for reason in read))

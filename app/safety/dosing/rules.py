@@ -132,7 +132,7 @@ class BandMatch:
     gaps: set[Gap] = field(default_factory=set)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Variant:
     """A rule's bands for some indications, the narrowest first."""
 
@@ -164,7 +164,7 @@ class Variant:
         return match
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DoseRule:
     name: str
     kind: Literal["renal", "dose"]

@@ -31,6 +31,11 @@ class Ruling:
     needs_card: bool = False
     """The gaps could hide something that would interrupt."""
 
+    def copy(self) -> "Ruling":
+        return Ruling(
+            self.rule, self.subject, self.finding, self.factor, set(self.gaps), self.needs_card
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class OrderedDoses:

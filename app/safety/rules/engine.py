@@ -7,7 +7,7 @@ from functools import lru_cache
 from app.safety.check import SafetyContext
 from app.safety.findings import CheckResult, Finding, Severity, Unchecked
 from app.safety.gaps import Gap
-from app.safety.matching import ANY_DRUG, Contraindication
+from app.safety.matching import ANY_DRUG, Contraindication, names_of
 from app.safety.rules.medicines import Medicine, Trait
 from app.safety.rules.reading import cell_reader, read_rules
 from app.safety.rules.rule import KINDS, SafetyRule
@@ -98,14 +98,16 @@ class RuleCheck:
 
     def _rules_about(self, drug: Drug) -> list[SafetyRule]:
         """Those that may speak of an order, gravest first."""
-        rules = (r for r in self.rules if not r.withholds_only and r.drugs.may_cover(drug))
+        names = names_of(drug)
+        rules = (r for r in self.rules if not r.withholds_only and r.drugs.may_cover(names))
         return sorted(rules, key=lambda rule: -rule.rank)
 
     def _rules_covering(self, medicine: Medicine) -> list[SafetyRule]:
         return [rule for rule in self._about(medicine.drug) if rule.drugs.covers(medicine)]
 
     def _pair_rules_with(self, drug: Drug) -> list[SafetyRule]:
-        return [rule for rule, other in self._pairs if other.may_cover(drug)]
+        names = names_of(drug)
+        return [rule for rule, other in self._pairs if other.may_cover(names)]
 
     def _rules_raised_by(self, other: Medicine) -> dict[SafetyRule, Contraindication]:
         """The rules of which this medicine is the second drug, and what each then withholds."""

@@ -65,8 +65,9 @@ class Selection:
     unless: tuple[OrderCriterion, ...] = ()
     washout_days: float = 0.0
 
-    def may_cover(self, drug: Drug) -> bool:
-        return not self.drugs.reach.isdisjoint(names_of(drug))
+    def may_cover(self, names: frozenset[str]) -> bool:
+        """`names` are those of one drug."""
+        return not self.drugs.reach.isdisjoint(names)
 
     def covers(self, medicine: Medicine, washout_days: float = 0.0) -> bool:
         drug = medicine.drug
