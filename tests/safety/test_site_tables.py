@@ -1,6 +1,7 @@
 """A site's own pack and tables, and how a broken one is refused."""
 
 import re
+from dataclasses import astuple
 
 import pytest
 
@@ -46,7 +47,7 @@ def test_a_pack_as_a_spreadsheet_saves_it_reads_the_same(profile):
     typed = {"drug": "Atenolol ", "measure": "crcl", "up to": "≤35,0", "dose": "0,05 G"}
     texts = pack({}), "Renal rules\n\n" + pack(typed | {"action": "Limit"}, separator=";")
     clean, saved = (Safety(Site(profile('renal_pack = "own.csv"', text))) for text in texts)
-    assert saved.doses.rules == clean.doses.rules
+    assert list(map(astuple, saved.doses.rules)) == list(map(astuple, clean.doses.rules))
 
 
 @pytest.mark.parametrize(
