@@ -51,4 +51,5 @@ def in_kidney_failure(chart):
     """eGFR 16 and CrCl 19."""
     chart.weight(70)
     chart.creatinine(3.0, hour=40)
+    chart.allergy("No known allergies")
     return chart

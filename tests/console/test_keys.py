@@ -68,6 +68,7 @@ def test_even_an_admins_key_signs_nothing_and_sends_no_feedback(
 
 def test_a_page_that_takes_a_hospital_for_the_demo_still_cannot_write(page, hospital, chart):
     chart.creatinine(0.8, hour=40)
+    chart.allergy("No known allergies")
     feed(hospital, chart)
     visit(page, hospital, "model")
     enter_key(page, hospital.key)

@@ -7,7 +7,7 @@ from app.cds import cards
 from app.cds.suggestions import SuggestionWriter
 from app.models import ModelStamp
 from app.site import Site
-from app.tasks.advice import Advice, OpenOrderSet
+from app.tasks.advice import Advice, OpenOrderSet, Passage
 from tests.console.browsing import draft, override, panel, press, settle, visit
 from tests.console.stored import feed, feedback, ordered
 from tests.support.conformance import assert_valid_fhir
@@ -96,7 +96,7 @@ def test_a_drug_that_could_not_be_checked_is_said_so_before_signing(page, demo, 
     visit(page, demo, "orders", in_kidney_failure.id)
     draft(page, "Zzyzxamine")
     press(page, "Sign orders")
-    expect(warning_about(page, "not checked").first).to_be_visible()
+    expect(warning_about(page, "Could not check zzyzxamine").first).to_be_visible()
     expect(page.get_by_role("button", name="Sign anyway")).to_be_enabled()
 
 
@@ -158,7 +158,9 @@ def test_a_suggested_order_set_is_opened_and_not_ordered(page, demo):
     writer = SuggestionWriter(Site(None), None, "demo-4", "", {})
     proposal = OpenOrderSet(order_set["id"], order_set["title"])
     advice = Advice(kind="order-sets", summary="A set", proposals=[proposal], facts=[])
-    card = cards.write(advice, [], ModelStamp("1", "demonstration", True), writer).card
+    card = cards.write(
+        advice, Passage("Record", []), ModelStamp("1", "demonstration", True), writer
+    ).card
     body = msgspec.json.encode({"cards": [card]})
     page.route("**/patient-view", lambda route: route.fulfill(body=body))
 
@@ -209,6 +211,7 @@ def test_signing_again_after_a_lost_reply_orders_once(page, demo, chart):
         route.abort()
 
     chart.creatinine(0.8, hour=40)
+    chart.allergy("No known allergies")
     feed(demo, chart)
     visit(page, demo, "orders", chart.id)
     draft(page, "Docusate", 100, "Every 12 h")

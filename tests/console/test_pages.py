@@ -36,9 +36,9 @@ def test_the_board_shows_the_census_and_its_worklists(page, demo):
     expect(in_nicu).to_contain_text(f"{nicu['expected_discharges']['2']['expected']:.1f}")
 
     page.get_by_label("Show").select_option(label="Safety finding, or not checked")
-    expect(rows).to_have_count(
-        sum(bool(p["renal_flags"] or p["renal_not_checked"]) for p in patients.values())
-    )
+    worklist = demo.http.get("/census", params={"worklist": "pharmacist"}).json()
+    assert 0 < worklist["matching"] < len(patients)
+    expect(rows).to_have_count(worklist["matching"])
     page.get_by_label("Patient id").fill(" Patient/demo-6 ")
     page.keyboard.press("Enter")
     expect(page.locator(".banner")).to_contain_text(re.compile(r"demo-6\d+ days"))

@@ -56,6 +56,13 @@ def potassium(value, hour):
     )  # fmt: skip
 
 
+def creatinine(value, hour):
+    return Event(
+        at(hour), Kind.RESULT, "loinc:2160-0", f"Observation/{next(_serial)}", "Creatinine",
+        concept="creatinine", value=value, unit="mg/dL",
+    )  # fmt: skip
+
+
 def admission(age=60, hour=0):
     return [
         Event(ALWAYS, Kind.PATIENT, "female", "Patient/1", at=START - age * YEAR),
@@ -71,6 +78,7 @@ def discharge(hour):
 def stay(seed, rounds=16):
     draw = random.Random(seed)
     events, habit, hour = admission(), draw.choice(HABITS), 0
+    events.append(creatinine(0.8, hour))
     for _ in range(rounds):
         hour += draw.uniform(3, 8)
         is_low = draw.random() < 0.25

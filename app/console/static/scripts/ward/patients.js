@@ -49,7 +49,7 @@ function findings({ flags, conflicts, not_checked: unchecked }) {
   const found = worstFirst([...flags, ...conflicts]);
   const labels = new Map([
     ...found.map(({ severity, drug }) => [`${sentence(severity)}: ${drug}`, severity]),
-    ...unchecked.map(({ drug }) => [`Not checked: ${drug}`, ""]),
+    ...unchecked.filter((entry) => entry.needs_card).map(({ drug }) => [`Not checked: ${drug}`, ""]),
   ]);
   if (!labels.size) return h("small", {}, "No finding");
   return h(
