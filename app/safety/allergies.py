@@ -103,7 +103,7 @@ class AllergyCheck:
         itself = self._matcher(meanings, tolerated)
         if details.diagnosed and allergen in _TOO_WIDE:
             reason = f"A diagnosis records an allergy to some {allergen}, without naming it"
-            return [Contraindication(itself, "allergy", reason, "warning")], []
+            return [Contraindication(itself, "allergy", reason, "info")], []
         ruled_out = [
             Contraindication(itself, "allergy", reason, "info" if is_intolerance else "critical")
         ]

@@ -302,7 +302,7 @@ def test_a_note_that_calls_its_own_allergen_an_antibiotic_adds_nothing():
     [
         (named("", "Z88.0", "http://hl7.org/fhir/sid/icd-10-cm"), "amoxicillin", "critical"),
         (named("", "V14.2", "http://hl7.org/fhir/sid/icd-9-cm"), "Bactrim", "critical"),
-        (named("", "Z88.1", "http://hl7.org/fhir/sid/icd-10-cm"), "azithromycin", "warning"),
+        (named("", "Z88.1", "http://hl7.org/fhir/sid/icd-10-cm"), "azithromycin", "info"),
         (named("", "Z88.0", "http://hl7.org/fhir/sid/icd-10-cm"), "azithromycin", None),
         ({"text": "Penicillin allergy"}, "amoxicillin", "critical"),
     ],
