@@ -50,8 +50,8 @@ def safety_cards(
 
     def findings(verdicts: Sequence[Verdict], least: int) -> Iterator[_Shown]:
         for verdict in verdicts:
-            for finding in verdict.findings:
-                if finding.kind not in off and finding.rank >= least:
+            for finding in (each.unless_off(off) for each in verdict.findings):
+                if finding and finding.rank >= least:
                     wording = call.basket.wordings.get(verdict.order.source, b"")
                     yield _Shown(finding, verdict, keys_of(finding, verdict.order, wording, stay))
 

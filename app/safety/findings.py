@@ -1,6 +1,6 @@
 """What the safety checks say of an order."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -47,6 +47,8 @@ class Finding:
     rule: str = ""
     suggestion: Regimen | None = None
     """A regimen within the limit, where one order alone is at fault and nothing is in doubt."""
+    stands_for: "Finding | None" = None
+    """The finding of another kind that this one makes needless, as long as this one is shown."""
 
     @property
     def rank(self) -> int:
@@ -55,6 +57,12 @@ class Finding:
     @property
     def is_about_amount(self) -> bool:
         return self.kind in AMOUNT_KINDS
+
+    def unless_off(self, off: Collection[str]) -> "Finding | None":
+        """What is left to show when these kinds are switched off."""
+        if self.kind not in off:
+            return self
+        return self.stands_for and self.stands_for.unless_off(off)
 
 
 class Unchecked(NamedTuple):

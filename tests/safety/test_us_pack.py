@@ -57,7 +57,7 @@ LIMITS = [
     ("valacyclovir", "oral", "", {9.9: (500, 24), 29.9: (1000, 24), 49.9: (1000, 12)}),
     ("ganciclovir", "IV", "", {24.9: (85, 24), 49.9: (170, 24), 69.9: (170, 12)}),
     ("valganciclovir", "oral", "", {24.9: (450, 48), 39.9: (450, 24), 59.9: (450, 12)}),
-    ("oseltamivir", "oral", "", {30: (30, 24)}),
+    ("oseltamivir", "oral", "influenza", {30: (30, 24)}),
 ]
 # Drug, route, reason, the highest value at which any dose is flagged, and how gravely.
 BANS = [

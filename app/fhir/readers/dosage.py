@@ -219,8 +219,16 @@ def _spread(
         step = replace(step, count=step.count or 1.0, continuous=(step.count or 1) == 1)
         return step, dose.times(runs_for / hours)
     days = step.days or (runs_for / 24 if runs_for and not (per_day or step.count) else None)
+    # A patch is ordered by its rate, and its frequency says how often a new one goes on.
+    renewed = 24 / per_day if per_day and not step.count else None
     step = replace(
-        step, per_day=1.0, count=None, days=days, worst_day=None, least_hours=None, continuous=True
+        step,
+        per_day=1.0,
+        count=None,
+        days=days,
+        worst_day=None,
+        least_hours=renewed,
+        continuous=True,
     )
     return step, dose.times(24 * min(days or 1, 1) / hours)
 

@@ -13,6 +13,8 @@ from app.terminology.drugs.wording import NUMBER, normalised
 
 _LONGEST_NAME = 300
 _ACTIVITY = re.compile(rf"({NUMBER}) ({'|'.join(ACTIVITY)})\b(?:(?:/| in )(?:({NUMBER}) )?(ml))?")
+_INSULIN_STRENGTH = re.compile(r"\bu ([1235]00)\b")
+_DILUTED = re.compile(r"\b(?:in|infusion|drip|bag|diluted?)\b")
 
 
 def measured(quantity: Quantity | None) -> tuple[float, DoseUnit] | None:
@@ -54,6 +56,10 @@ def activity_in(fact: DrugFact, portion: DoseUnit, record: Record) -> tuple[floa
             kind, factor = ACTIVITY[spelling]
             if bool(liquid) == (portion.kind == "mL") and (size := float(volume or 1)):
                 return float(amount) * factor / size, kind
+        # "U-500" is 500 units in a millilitre of the vial, but not of a bag made from it.
+        is_neat = portion.kind == "mL" and not (portion.hours or _DILUTED.search(words))
+        if is_neat and (insulin := _INSULIN_STRENGTH.search(words)):
+            return float(insulin[1]), "units"
     return None
 
 

@@ -20,6 +20,7 @@ from app.safety.dosing.rulings import (
     Ruling,
     allow_for_any_route,
     each_said_once,
+    kinds_applied,
     ruling_on,
 )
 from app.safety.findings import CheckResult, Regimen, Unchecked
@@ -108,7 +109,7 @@ class AmountCheck:
             carded.add(Gap.NO_DRUG if drug.ingredients == ("unnamed",) else Gap.UNRECOGNISED)
         unchecked = [Unchecked.because(gap, gap in carded) for gap in in_order(gaps | carded)]
         rules = {ruling.rule.name: None for ruling in rulings}
-        ran = {ruling.rule.kind for ruling in rulings}
+        ran = kinds_applied(rulings)
         skipped = [kind for kind in self.kinds if kind not in ran]
         return CheckResult(findings, unchecked, list(rules), skipped)
 

@@ -12,7 +12,7 @@ from app.timeline.chart import Chart
 from app.timeline.clock import DAY
 from app.timeline.dosing import OTHER_REASON
 
-_DAYS, _PREVENTED = "diagnosis counts for days", "if prevented"
+_DAYS, _PREVENTED, _SHOWN = "diagnosis counts for days", "if prevented", "shown by conditions"
 # These rows of the table hold the words around an indication.
 _PREVENTION, _DOUBT, _FILLER = "(prevention)", "(doubt)", "(filler)"
 
@@ -21,6 +21,8 @@ class _IndicationTable(NamedTuple):
     wording: Phrases[str]
     if_prevented: dict[str, str]
     diagnosis_counts_for: dict[str, float]
+    shown_by: dict[str, Sequence[str]]
+    """Names from the conditions table that lift a ceiling as the order's own reason would."""
 
 
 class _Reason(NamedTuple):
@@ -36,18 +38,22 @@ class PossibleUses(NamedTuple):
     variants: tuple[Variant, ...]
     is_proven: bool
     """No other variant can be the true one."""
+    also_diagnosed: tuple[Variant, ...] = ()
+    """Those that the order does not name, but the patient has a diagnosis for."""
 
 
 @cache
 def _table() -> _IndicationTable:
-    table = _IndicationTable(Phrases(), {}, {})
-    for line in lines_of(built_in("indications.csv"), ["indication", _DAYS, _PREVENTED, "wording"]):
+    table = _IndicationTable(Phrases(), {}, {}, {})
+    columns = ["indication", _DAYS, _PREVENTED, _SHOWN, "wording"]
+    for line in lines_of(built_in("indications.csv"), columns):
         name = line["indication"]
         if name not in (_PREVENTION, _DOUBT, _FILLER, OTHER_REASON):
             table.wording.add(name := line.concept("indication", name), name)
         for text in line.listed("wording"):
             table.wording.add(text, name)
         table.if_prevented[name] = line[_PREVENTED] or name
+        table.shown_by[name] = line.listed(_SHOWN)
         if line[_DAYS]:
             table.diagnosis_counts_for[name] = line.number(_DAYS) * DAY
     return table
@@ -60,6 +66,9 @@ def possible_uses(
     variants = rule.variants
     if not rule.asks_indication:
         return PossibleUses(variants, True)
+    if not variants[0].indications:
+        is_lifted = _is_exception(variants[1].indications, reasons, chart)
+        return PossibleUses(variants[1:] if is_lifted else variants[:1], True)
     if not reasons:
         # A ceiling holds for an indication only on the order's own word.
         diagnosed = tuple(v for v in variants if any(_has(chart, i, time) for i in v.indications))
@@ -70,7 +79,22 @@ def possible_uses(
     named = tuple(variant for variant in variants if not stated.isdisjoint(variant.indications))
     if not (named and all(reason.indications for reason in read)):
         return PossibleUses(variants, False)
-    return PossibleUses(named, stated <= known and all(reason.is_whole for reason in read))
+    others = (variant for variant in variants if stated.isdisjoint(variant.indications))
+    return PossibleUses(
+        named,
+        stated <= known and all(reason.is_whole for reason in read),
+        tuple(v for v in others if any(_has(chart, i, time) for i in v.indications)),
+    )
+
+
+def _is_exception(exceptions: Sequence[str], reasons: Sequence[str], chart: Chart) -> bool:
+    """Whether every reason is one of a ceiling's exceptions, or this stay's record shows one."""
+    given = [_read(reason).indications for reason in reasons]
+    if given and all(each and each.issubset(exceptions) for each in given):
+        return True
+    history, shown_by = chart.history, _table().shown_by
+    noted = (history.conditions.get(name) for e in exceptions for name in shown_by.get(e, ()))
+    return any(each and each.known_at > history.discharged_at for each in noted)
 
 
 def is_stated(indication: str, reasons: Sequence[str]) -> bool:

@@ -34,6 +34,8 @@ class LabelledRegimen(NamedTuple):
     dose: Amount | None
     every_hours: float
     keep_interval: bool
+    lowest: Amount | None = None
+    """The bottom of the label's range of doses, where it gives a range."""
 
     @property
     def caps(self) -> tuple[Cap, ...]:
@@ -52,7 +54,7 @@ class LabelledRegimen(NamedTuple):
         return f"{self.caps[0]} ({every})" if self.caps[0].hours == 24 else every
 
     def nearest_to(self, dose: Dose) -> Regimen | None:
-        """It never raises a dose or shortens an interval."""
+        """It never raises a dose or shortens an interval, nor spaces out a dose that is small."""
         step, mg = dose.step, dose.measured_as(Amount(1))
         if mg is None or step.per_day is None or step.count:
             return None
@@ -62,6 +64,10 @@ class LabelledRegimen(NamedTuple):
         if self.dose and self.dose.per_kg:
             most = math.floor(most * dose.weights.get(self.dose.per_kg, 0))
         every_hours = max(self.every_hours, round(24 / step.per_day))
+        is_spaced_out, least = every_hours > round(24 / step.per_day), self.lowest or self.dose
+        given = dose.measured_as(least) if least else None
+        if is_spaced_out and least and (given or 0) * _ROUNDING_BY_WEIGHT < least.size:
+            return None  # The patient would get less than the label's regimen.
         return Regimen(round(min(mg, most), 3), every_hours) if most else None
 
 
@@ -172,6 +178,12 @@ def _excesses_of_one(limit: Limit, dose: Dose) -> Iterator[Excess]:
             ):
                 ordered = Cap(replace(cap.amount, size=rate), cap.hours)
                 yield Excess(str(ordered), str(cap), rate / cap.amount.size)
+        for cap in limit.totals if limit.infusion else ():
+            if cap.amount.unit == DOSES and dose.step.least_hours:
+                patches = min(cap.hours, 24 * (dose.step.days or math.inf)) / dose.step.least_hours
+                if _exceeds(patches, cap.amount):
+                    ordered = Cap(Amount(patches, DOSES), cap.hours)
+                    yield Excess(str(ordered), str(cap), patches / cap.amount.size)
         return
     for amount in limit.one_dose:
         if _exceeds(size := dose.measured_as(amount) or 0, amount):

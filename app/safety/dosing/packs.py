@@ -59,7 +59,7 @@ def rules_of(settings: SafetySettings, lexicon: Lexicon) -> list[DoseRule]:
 def read_pack(file: SiteFile, lexicon: Lexicon) -> list[DoseRule]:
     required = ("rule", *_IN_BOTH, "measure", "up to", "action", *_REGIMEN)
     by_rule: dict[str, list[TableRow]] = {}
-    for line in lines_of(file, required, optional=("form", *_CAPS)):
+    for line in lines_of(file, required, optional=("form", "lowest dose", *_CAPS)):
         by_rule.setdefault(line.required("rule").lower(), []).append(line)
     return [_renal_rule(name, lines, lexicon) for name, lines in by_rule.items()]
 
@@ -72,9 +72,21 @@ def read_ceilings(file: SiteFile, lexicon: Lexicon) -> list[DoseRule]:
             None, _criteria(line), BandAction.LIMIT, _limit(line, None),
             line.choice("severity", SEVERITIES), line["note"], line.required("source"),
         )  # fmt: skip
-        name, variant = f"{line['drug'].lower()} ceiling", Variant(_indications(line), (band,))
-        rules.append(_rule(name, "dose", line, KidneyMeasure.EGFR, [variant], lexicon))
+        name, variants = f"{line['drug'].lower()} ceiling", _ceiling_variants(line, band)
+        rules.append(_rule(name, "dose", line, KidneyMeasure.EGFR, variants, lexicon))
     return rules
+
+
+def _ceiling_variants(line: TableRow, band: Band) -> list[Variant]:
+    """A row with exceptions has a variant for any use, and then an empty one for those."""
+    names = line.listed("indication")
+    lifted = [name.removeprefix("not ") for name in names if name.startswith("not ")]
+    if not lifted:
+        return [Variant(_indications(line), (band,))]
+    if len(lifted) < len(names):
+        raise line.fault("indication", "put 'not' before every indication, or before none")
+    exceptions = tuple(line.concept("indication", name) for name in lifted)
+    return [Variant((), (band,)), Variant(exceptions, ())]
 
 
 def _renal_rule(name: str, lines: Sequence[TableRow], lexicon: Lexicon) -> DoseRule:
@@ -179,7 +191,8 @@ def _regimen(line: TableRow, action: BandAction) -> LabelledRegimen | None:
         raise line.fault("dose", "a limit needs a dose, or 'keep interval' set to yes")
     if len(doses) > 1 or (doses and doses[0].unit != "mg"):
         raise line.fault("dose", "write one dose by mass, as in 300 mg, 2 g or 1 mg/kg")
-    return LabelledRegimen(doses[0] if doses else None, every_hours, keep_interval)
+    lowest = next(iter(_amounts(line, "lowest dose")), None)
+    return LabelledRegimen(doses[0] if doses else None, every_hours, keep_interval, lowest)
 
 
 def _limit(line: TableRow, regimen: LabelledRegimen | None) -> Limit:

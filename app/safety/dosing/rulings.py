@@ -1,7 +1,7 @@
 """One dose rule, applied to one ingredient of one order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from app.safety.dosing.breaches import Breach, breach_of, message_of
 from app.safety.dosing.exposure import Amount, Dose, Subject, overlaps, total
@@ -69,6 +69,10 @@ def ruling_on(
     breaches.sort(key=lambda each: each.strictness(kidney))
     breach, is_sure = breaches[0], len(breaches) == len(uses.variants)
     may_suggest = is_sure and uses.is_proven and not ruling.gaps
+    for variant in uses.also_diagnosed:
+        # The reason may name only one of two diseases, and the other may need the larger dose.
+        other = _judge(Ruling(rule, doses.subject), variant, doses, situation)
+        may_suggest &= other is not None and other.strictness(kidney) >= breach.strictness(kidney)
     ruling.factor = breach.excess.factor if breach.excess else 0
     ruling.finding = Finding(
         doses.order.source,
@@ -130,9 +134,19 @@ def each_said_once(rulings: Sequence[Ruling]) -> list[Finding]:
     broken.sort(key=lambda each: (-each[0].rank, each[0].kind != "renal", -each[1].factor))
     kept: dict[tuple[Subject, bool], Finding] = {}
     for finding, ruling in broken:
-        if finding.rank or all(subject != ruling.subject for subject, _ in kept):
-            kept.setdefault((ruling.subject, ruling.factor > 0), finding)
+        key = ruling.subject, ruling.factor > 0
+        if not finding.rank and key not in kept:
+            key = next((said for said in kept if said[0] == ruling.subject), key)
+        first = kept.setdefault(key, finding)
+        if first.kind != finding.kind and first.stands_for is None:
+            kept[key] = replace(first, stands_for=replace(finding, suggestion=None))
     return list(kept.values())
+
+
+def kinds_applied(rulings: Sequence[Ruling]) -> set[str]:
+    """A kind of rule that found nothing was not applied if it lacked the order's amount."""
+    unread = {r.rule.kind for r in rulings if not r.gaps.isdisjoint((Gap.NO_DOSE, Gap.NO_RATE))}
+    return {r.rule.kind for r in rulings if r.finding or r.rule.kind not in unread}
 
 
 def allow_for_any_route(rulings: Sequence[Ruling]) -> None:

@@ -101,7 +101,12 @@ def _combinations() -> dict[tuple[str, ...], tuple[tuple[str, ...], dict[str, li
     combinations = {}
     for row in table("combinations.csv", "ingredients from most to least", "named strengths"):
         order = listed(row["ingredients from most to least"])
-        pairs = (entry.split(" = ") for entry in listed(row["named strengths"]))
-        named = {words: list(map(float, amounts.split("/"))) for words, amounts in pairs}
+        named = {}
+        for entry in listed(row["named strengths"]):
+            words, _, amounts = entry.rpartition(" = ")
+            numbers = amounts.split("/")
+            # A strength with no name is known by its bare numbers, as in "Norco 10/325".
+            for wording in [words] if words else [" ".join(numbers), " ".join(numbers[::-1])]:
+                named[wording] = list(map(float, numbers))
         combinations[tuple(sorted(order))] = order, named
     return combinations
