@@ -4,7 +4,7 @@ import pytest
 
 from app.safety import DrugIndex
 from tests.safety.bedside import SITE, Bedside, adult, default_safety
-from tests.safety.stories import interruptions, patient
+from tests.safety.stories import dosage, interruptions, patient
 
 PAIRS = [
     # One or more for each entry of the ONC's high-priority list.
@@ -42,6 +42,8 @@ PAIRS = [
     ("naltrexone", "oxycodone"),
     ("oxycodone, Q6H", "alprazolam, TID"),
     ("ertapenem, IV", "valproic acid"),
+    ("Odefsey", "Protonix"),
+    ("Vosevi", "amiodarone"),
 ]
 DANGEROUS = [
     ("home: Viagra", "nitroglycerin, SL, once", "interaction"),
@@ -100,6 +102,19 @@ DANGEROUS = [
     ("", "OxyContin, BID, PEG tube", "route"),
     ("", "clozapine", "monitoring"),
     ("", "lithium", "monitoring"),
+    ("T45.511A", "enoxaparin, 40 mg, SC", "diagnosis"),
+    ("T38.3X2A", "glipizide", "diagnosis"),
+    ("T44.7X2A", "diltiazem", "diagnosis"),
+    ("T40.2X1A", "morphine, PRN, IV", "diagnosis"),
+    ("T42.4X2A", "lorazepam, PRN", "diagnosis"),
+    ("dx: Tylenol OD", "acetaminophen", "diagnosis"),
+    ("dx: CHB", "metoprolol", "diagnosis"),
+    ("D75.829", "Kcentra, once, IV", "diagnosis"),
+    ("I63.9; alteplase, 63 mg, once, IV", "aspirin, 81 mg", "interaction"),
+    ("home: Xanax", "flumazenil, once, IV", "interaction"),
+    ("spironolactone; furosemide; potassium = 4.8", "potassium chloride, 20 mEq", "interaction"),
+    ("spironolactone; potassium = 4.1", "potassium chloride, 20 mEq", "interaction"),
+    ("T78.2XXA", "epinephrine, 1 mg, once, IV", "route"),
 ]
 ROUTINE = [
     ("lisinopril", "ibuprofen, 400 mg, once"),
@@ -143,6 +158,13 @@ ROUTINE = [
     ("age 28; dx: Ectopic pregnancy", "methotrexate, once, IM"),
     ("K25.9", "aspirin, 81 mg"),
     ("vancomycin_level = 38", "vancomycin, Q6H"),
+    ("spironolactone, 25 mg; furosemide; potassium = 4.1", "potassium chloride, 20 mEq"),
+    ("I21.09; tenecteplase, 40 mg, once, IV", "aspirin, 81 mg"),
+    ("I63.9; alteplase, 2 mg, once, IV", "aspirin, 81 mg"),
+    ("I63.9; home: aspirin", "alteplase, 63 mg, once, IV"),
+    ("midazolam, 2 mg, once, IV", "flumazenil, once, IV"),
+    ("T45.516A", "enoxaparin, 40 mg, SC"),
+    ("Cabenuva, IM", "Protonix"),
 ]
 TREATMENTS = [
     ("potassium = 6.8; E87.5", "insulin regular, 10 units, once, IV", "insulin, regular, human"),
@@ -158,6 +180,7 @@ TREATMENTS = [
     ("glucose = 30", "glucagon, once, IM", "glucagon"),
     ("K92.2; hemoglobin = 6", "pantoprazole, BID, IV", "pantoprazole"),
     ("age 84; F10.231", "diazepam, 10 mg, once, IV", "diazepam"),
+    ("T46.1X2A; glucose = 200", "insulin regular, 70 units, once, IV", "insulin, regular, human"),
 ]
 UNWISE = [
     ("dx: Subdural haematoma", "heparin|injection"),
@@ -184,6 +207,19 @@ UNWISE = [
     ("N17.9", "ibuprofen|oral"),
     ("age 85", "diphenhydramine|oral"),
     ("pantoprazole", "omeprazole|oral"),
+    ("acetylcysteine, IV", "acetaminophen|oral"),
+    ("Kcentra, once, IV", "heparin|injection"),
+    ("phytonadione, once, IV", "aspirin|oral"),
+    ("naloxone, Q2H, IV", "morphine|injection"),
+    ("DigiFab, once, IV", "digoxin|oral"),
+    ("T45.511A", "heparin|injection"),
+    ("E11.649", "insulin lispro|injection"),
+    ("E16.2", "metformin|oral"),
+    ("R40.20", "metoprolol|oral"),
+    ("R40.20", "morphine|injection"),
+    ("R13.10; J69.0", "metoprolol|oral"),
+    ("glucose = 850", "glucose|injection"),
+    ("I85.00", "aspirin|oral"),
 ]
 WISE = [
     ("potassium = 3.3", "potassium chloride|oral"),
@@ -196,6 +232,12 @@ WISE = [
     ("diet: NPO except medications", "metoprolol|oral"),
     ("diet: NPO", "pantoprazole|injection"),
     ("", "vancomycin|injection"),
+    ("naloxone, PRN, IV", "morphine|injection"),
+    ("acetylcysteine, Q6H, inhaled", "acetaminophen|oral"),
+    ("glucagon, PRN, IM", "insulin lispro|injection"),
+    ("E11.649; glucose = 320", "insulin lispro|injection"),
+    ("R13.10", "metoprolol|oral"),
+    ("R40.2412", "metoprolol|oral"),
 ]
 
 
@@ -266,3 +308,45 @@ def test_a_nephrotoxic_course_needs_a_creatinine_and_one_urgent_dose_does_not():
     assert interruptions(chart, "tobramycin, 400 mg, IV")
     assert interruptions(chart, "cisplatin, 100 mg, IV, once")
     assert not interruptions(chart, "tobramycin, 400 mg, IV, once")
+
+
+def because(reason):
+    return {"reasonCode": [{"text": reason}]}
+
+
+@pytest.mark.parametrize(
+    ("order", "harmful", "proper"),
+    [
+        ("epinephrine, 1 mg, once, IV", "anaphylaxis", "cardiac arrest"),
+        ("vecuronium, 10 mg, Q4H, PRN, IV", "agitation", "ventilator dyssynchrony"),
+    ],
+)
+def test_the_reason_for_an_order_can_make_it_harmful(order, harmful, proper):
+    assert interruptions(patient(), order, fields=because(harmful))
+    assert not interruptions(patient(), order, fields=because(proper))
+
+
+@pytest.mark.parametrize(
+    ("reason", "hour", "interrupts"),
+    [("stroke", 40, True), ("stroke", 22, False), ("pulmonary embolism", 40, False)],
+)
+def test_aspirin_waits_a_day_after_thrombolysis_for_a_stroke(reason, hour, interrupts):
+    chart = patient("I63.9" if hour < 24 else "")
+    chart.order(hour=hour, **dosage("alteplase, 63 mg, once, IV"), **because(reason))
+    assert bool(interruptions(chart, "aspirin, 81 mg")) == interrupts
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "interrupts"),
+    [
+        ("warfarin, 5 mg", "Coumadin, 5 mg", True),
+        ("Lantus, 40 units, SC", "Basaglar, 40 units, SC", True),
+        ("metoprolol tartrate, 100 mg, BID", "Toprol XL, 200 mg", True),
+        ("warfarin, 5 mg", "warfarin, 2 mg", False),
+        ("famotidine, 20 mg, BID", "famotidine, 20 mg, BID, IV", False),
+        ("quetiapine, 25 mg", "quetiapine XR, 200 mg", False),
+    ],
+)
+def test_signing_together_excuses_only_the_parts_of_one_prescription(first, second, interrupts):
+    chart = patient("inr = 2.0; glucose = 150")
+    assert bool(interruptions(chart, first, chart.draft(**dosage(second)))) == interrupts

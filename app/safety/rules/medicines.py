@@ -68,6 +68,16 @@ class Medicine(NamedTuple):
             return self
         return self._replace(traits=self.traits - {Trait.UNSCHEDULED})
 
+    def repeats(self, other: "Medicine") -> bool:
+        """Whether both give the same known dose, as often and by the same route."""
+        is_known = any(step.mg or step.amount for step in self.steps)
+        is_alike = self.drug == other.drug and self.route == other.route
+        return is_known and is_alike and self.steps == other.steps
+
+    def is_other_form_of(self, other: "Medicine") -> bool:
+        """Whether they are one drug, and only one of them is extended-release."""
+        return self.drug == other.drug and "extended-release" in self.traits ^ other.traits
+
     def is_split_with(self, other: "Medicine") -> bool:
         """Whether the two may be one regimen, such as a morning dose and a larger one at night."""
         own, others = ([(s.mg, s.amount, s.per_day) for s in m.steps] for m in (self, other))

@@ -118,7 +118,10 @@ class Pairing(StrEnum):
             return False
         if self is Pairing.SAME:
             return True
-        return not (signed_together or (self is Pairing.UNSPLIT and medicine.is_split_with(other)))
+        if signed_together:
+            is_second_form = self is Pairing.APART and medicine.is_other_form_of(other)
+            return is_second_form or medicine.repeats(other)
+        return not (self is Pairing.UNSPLIT and medicine.is_split_with(other))
 
 
 @dataclass(frozen=True, eq=False)
