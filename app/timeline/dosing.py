@@ -35,7 +35,7 @@ class Step(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True, gc=
     amount: float | None = None
     """One dose in `unit`, for a drug that is not dosed by mass. `per_kg` holds for it too."""
     unit: str = ""
-    """Of `amount`: "units", "mEq" or "mmol"."""
+    """Of `amount`: "units", "mEq" or "mmol", or "mL" of plain water."""
     cap: float | None = None
     """What one dose by weight may not pass, in milligrams or in `unit`."""
     doubtful: bool = False

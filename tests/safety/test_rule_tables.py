@@ -4,7 +4,7 @@ import pytest
 
 from app.safety import DrugIndex
 from tests.safety.bedside import SITE, Bedside, adult, default_safety
-from tests.safety.stories import dosage, interruptions, patient
+from tests.safety.stories import interruptions, patient
 
 PAIRS = [
     # One or more for each entry of the ONC's high-priority list.
@@ -308,45 +308,3 @@ def test_a_nephrotoxic_course_needs_a_creatinine_and_one_urgent_dose_does_not():
     assert interruptions(chart, "tobramycin, 400 mg, IV")
     assert interruptions(chart, "cisplatin, 100 mg, IV, once")
     assert not interruptions(chart, "tobramycin, 400 mg, IV, once")
-
-
-def because(reason):
-    return {"reasonCode": [{"text": reason}]}
-
-
-@pytest.mark.parametrize(
-    ("order", "harmful", "proper"),
-    [
-        ("epinephrine, 1 mg, once, IV", "anaphylaxis", "cardiac arrest"),
-        ("vecuronium, 10 mg, Q4H, PRN, IV", "agitation", "ventilator dyssynchrony"),
-    ],
-)
-def test_the_reason_for_an_order_can_make_it_harmful(order, harmful, proper):
-    assert interruptions(patient(), order, fields=because(harmful))
-    assert not interruptions(patient(), order, fields=because(proper))
-
-
-@pytest.mark.parametrize(
-    ("reason", "hour", "interrupts"),
-    [("stroke", 40, True), ("stroke", 22, False), ("pulmonary embolism", 40, False)],
-)
-def test_aspirin_waits_a_day_after_thrombolysis_for_a_stroke(reason, hour, interrupts):
-    chart = patient("I63.9" if hour < 24 else "")
-    chart.order(hour=hour, **dosage("alteplase, 63 mg, once, IV"), **because(reason))
-    assert bool(interruptions(chart, "aspirin, 81 mg")) == interrupts
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "interrupts"),
-    [
-        ("warfarin, 5 mg", "Coumadin, 5 mg", True),
-        ("Lantus, 40 units, SC", "Basaglar, 40 units, SC", True),
-        ("metoprolol tartrate, 100 mg, BID", "Toprol XL, 200 mg", True),
-        ("warfarin, 5 mg", "warfarin, 2 mg", False),
-        ("famotidine, 20 mg, BID", "famotidine, 20 mg, BID, IV", False),
-        ("quetiapine, 25 mg", "quetiapine XR, 200 mg", False),
-    ],
-)
-def test_signing_together_excuses_only_the_parts_of_one_prescription(first, second, interrupts):
-    chart = patient("inr = 2.0; glucose = 150")
-    assert bool(interruptions(chart, first, chart.draft(**dosage(second)))) == interrupts

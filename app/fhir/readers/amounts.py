@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from app.fhir.elements import Dosage, DoseAndRate, Quantity, Range, Ratio, each, wordings
 from app.fhir.readers.schedule import hours_in
-from app.fhir.readers.strength import activity_in, measured, strengths_of
+from app.fhir.readers.strength import activity_in, fluid_in, measured, strengths_of
 from app.fhir.record import Record
 from app.fhir.resources.medications import DrugFact
 from app.terminology.drugs import Drug
@@ -130,6 +130,8 @@ class AmountReader:
                 return stated._replace(size=sum(strength.mg), parts=parts).times(portions)
         if unit.kind != "mg" and (activity := activity_in(self._fact, unit, self._record)):
             return stated._replace(size=activity[0], unit=activity[1]).times(amount)
+        if unit.kind == "mL" and (fluid := fluid_in(self._fact, self._drug, self._record)):
+            return stated._replace(size=fluid[0], unit=fluid[1]).times(amount)
         return stated
 
 

@@ -14,6 +14,8 @@ from app.terminology.drugs.wording import NUMBER, normalised
 _LONGEST_NAME = 300
 _ACTIVITY = re.compile(rf"({NUMBER}) ({'|'.join(ACTIVITY)})\b(?:(?:/| in )(?:({NUMBER}) )?(ml))?")
 _INSULIN_STRENGTH = re.compile(r"\bu ([1235]00)\b")
+_PERCENT = re.compile(r"(?<![\d.,])(\d{0,2}\.?\d{1,2}) ?%")
+_SALINE_MEQ_PER_PERCENT = 10 / 58.44
 _DILUTED = re.compile(r"\b(?:in|infusion|drip|bag|diluted?)\b")
 
 
@@ -60,6 +62,21 @@ def activity_in(fact: DrugFact, portion: DoseUnit, record: Record) -> tuple[floa
         is_neat = portion.kind == "mL" and not (portion.hours or _DILUTED.search(words))
         if is_neat and (insulin := _INSULIN_STRENGTH.search(words)):
             return float(insulin[1]), "units"
+    return None
+
+
+def fluid_in(fact: DrugFact, drug: Drug, record: Record) -> tuple[float, Measure] | None:
+    """What counts in one millilitre of a fluid that harms in bulk: water or hypertonic saline."""
+    if drug.code == "water|injection":
+        return 1.0, "mL"
+    if drug.code == "sodium chloride|injection":
+        for name in _names(
+            fact, record.follow(fact.medication_reference, Medication, fact), record
+        ):
+            found = _PERCENT.findall(name[:_LONGEST_NAME])
+            # "9%" is a slip for 0.9%, as no such saline is made.
+            if len(found) == 1 and 1.8 <= (percent := float(found[0])) <= 30 and percent != 9:
+                return percent * _SALINE_MEQ_PER_PERCENT, "mEq"
     return None
 
 

@@ -28,7 +28,7 @@ from app.terminology.measurements import measurements
 
 WASHOUT = "washout days"
 GROUP_COLUMNS = ("group", "drug", "except", "route", "only if", "unless", WASHOUT, "source")
-_UNITS = ("mg", "mg/kg", "units", "units/kg", "meq", "mmol")
+_UNITS = ("mg", "mg/kg", "units", "units/kg", "meq", "mmol", "ml")
 _AMOUNT = re.compile(r"((?:dose|daily)\W[^a-z]*)(.*)")
 
 Criteria = tuple[tuple[OrderCriterion, ...], tuple[PatientCriterion, ...]]

@@ -75,7 +75,7 @@ def _rules_in(line: TableRow, cells: CellReader) -> Iterator[SafetyRule]:
         raise line.fault("with", "fill in either this column or 'taking'")
     column = "with" if line["with"] else "taking"
     names = line.listed(column)
-    if names in ([Pairing.SAME], [Pairing.APART], [Pairing.UNSPLIT]):
+    if names in ([Pairing.SAME], [Pairing.APART], [Pairing.UNSPLIT], [Pairing.REPEATED]):
         yield replace(rule, other=rule.drugs, pairing=Pairing(names[0]))
     elif names == [_SAME_CLASS]:
         for name in line.listed("drug"):

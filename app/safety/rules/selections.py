@@ -110,6 +110,8 @@ class Pairing(StrEnum):
     """Orders that are signed together are one prescription: two strengths, or a choice of route."""
     UNSPLIT = "same drug unless split"
     """Nor may they be a split regimen."""
+    REPEATED = "same regimen"
+    """The same dose, as often and by the same route, whenever they were signed."""
 
     def holds(self, medicine: Medicine, other: Medicine, signed_together: bool = False) -> bool:
         if self is Pairing.DIFFERENT:
@@ -118,9 +120,10 @@ class Pairing(StrEnum):
             return False
         if self is Pairing.SAME:
             return True
+        if self is Pairing.REPEATED:
+            return medicine.repeats(other)
         if signed_together:
-            is_second_form = self is Pairing.APART and medicine.is_other_form_of(other)
-            return is_second_form or medicine.repeats(other)
+            return self is Pairing.APART and medicine.is_other_form_of(other)
         return not (self is Pairing.UNSPLIT and medicine.is_split_with(other))
 
 
