@@ -36,6 +36,8 @@ class OrderDetails(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """The order that this one carries out, as a pharmacy's copy does."""
     fills: bool = False
     """Its intent says that it is such a copy, whatever its dose."""
+    times_of_day: tuple[str, ...] = ()
+    """Those that it names, such as "morning" or "08:00"."""
 
 
 class ReactionClass(StrEnum):

@@ -78,3 +78,16 @@ def test_aspirin_waits_for_a_thrombolytic_that_is_signed_with_it_or_is_completed
     chart = patient("I63.9")
     chart.order(hour=40, status="completed", meta={"lastUpdated": chart.time(41)}, **alteplase)
     assert interruptions(chart, "aspirin")
+
+
+@pytest.mark.parametrize(("other_time", "interrupts"), [("BREAKFAST", False), ("QHS", True)])
+def test_a_morning_dose_does_not_repeat_an_equal_one_at_night(other_time, interrupts):
+    chart = patient("glucose = 150")
+    drafts = []
+    for time in ("at bedtime", other_time):
+        order = dosage("Lantus, 20 units, SC")
+        repeat = {"frequency": 1, "period": 1, "periodUnit": "d"}
+        order["dosageInstruction"][0]["timing"] = {"repeat": repeat, "code": {"text": time}}
+        drafts.append(chart.draft(**order))
+    findings = Bedside(chart, *drafts).verdicts[0].results["rules"].findings
+    assert any(found.severity == "warning" for found in findings) == interrupts

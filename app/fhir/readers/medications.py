@@ -8,6 +8,7 @@ from app.fhir.elements import Dosage, codes_in, repeat_in
 from app.fhir.readers.dosage import dosing_completed_by, dosing_of
 from app.fhir.readers.drugs import drug_and_details, drug_of
 from app.fhir.readers.orders import is_signed, order_set_uses
+from app.fhir.readers.times_of_day import times_of_day
 from app.fhir.record import Known, Record
 from app.fhir.resources.base import target_of
 from app.fhir.resources.medications import (
@@ -39,6 +40,8 @@ def order_event(order: MedicationRequest, known: Known, record: Record) -> Event
     if parent or listed is not MedicationList.INPATIENT:
         fills = bool(parent) and order.intent in _COPYING_INTENTS
         details = replace(details, listed=listed, based_on=parent, fills=fills)
+    if times := times_of_day(order.dosage_instruction):
+        details = replace(details, times_of_day=times)
     return Event(
         known.at, Kind.MEDICATION_ORDER, drug.code, order.key, drug.display,
         part_of=target_of(order.prior_prescription), vague=known.vague,

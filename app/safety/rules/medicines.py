@@ -36,6 +36,7 @@ class Medicine(NamedTuple):
     """Whole days since the oldest active order of this drug was signed."""
     days_off: float = 0.0
     """Above zero for a drug that was stopped, which counts only for its washout."""
+    times_of_day: tuple[str, ...] = ()
 
     def amount(self, ingredient: str | None, unit: str, *, daily: bool) -> float | None:
         """The largest dose or day of one ingredient, or of all. None unless all is in `unit`."""
@@ -72,7 +73,9 @@ class Medicine(NamedTuple):
         """Whether both give the same known dose, as often and by the same route."""
         is_known = any(step.mg or step.amount for step in self.steps)
         is_alike = self.drug == other.drug and self.route == other.route
-        return is_known and is_alike and self.steps == other.steps
+        own, others = set(self.times_of_day), set(other.times_of_day)
+        is_staggered = bool(own and others) and own.isdisjoint(others)
+        return is_known and is_alike and self.steps == other.steps and not is_staggered
 
     def is_other_form_of(self, other: "Medicine") -> bool:
         """Whether they are one drug, and only one of them is extended-release."""

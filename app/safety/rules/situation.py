@@ -162,6 +162,8 @@ def _ordered(order: Event, signed_at: float, days_on: int | None, site: Site) ->
     medicine = Medicine(
         _drug(order.code, site), order.route, frozenset(traits), steps, days_on or 0
     )
+    if order.details and order.details.times_of_day:
+        medicine = medicine._replace(times_of_day=order.details.times_of_day)
     return TakenMedicine(medicine, *planned_span(order, signed_at), order.source, order.known_at)
 
 
