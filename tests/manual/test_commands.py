@@ -17,7 +17,7 @@ from tests.support.commands import ROOT, running_demo, shell
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 DEMO = "http://127.0.0.1:8000"
 # These need servers, clusters or hours, or would run this suite again. tests/production,
-# tests/fitting, tests/dataset, tests/benchmarks and test_install.py do the same things.
+# tests/modeling, tests/dataset, tests/benchmarks and test_install.py do the same things.
 NOT_RUN = re.compile(
     r"^(make|pip|docker|export|python -m|locust|pg_|sqlite3|torchrun|printf|echo|umask|cat|git|cd)"
     r"|wardcast (serve|demo)|--dask|\$WARDCAST"

@@ -45,6 +45,15 @@ def recall(task, cohort, top_k=3):
     return hits / sum(len(event.drugs) for event, _ in ranked)
 
 
+def unscreened_recall(task, cohort, top_k=3):
+    """Of the model itself: safety withholds some of the drugs that this ward orders at random."""
+    opened = [opening for timeline in cohort for opening in openings(task, timeline)]
+    likeliest = (-task.probabilities([o.patient for o in opened])).argsort()[:, :top_k]
+    pairs = zip(opened, likeliest, strict=True)
+    hits = sum(task.drug_codes[n] in o.event.drugs for o, best in pairs for n in best)
+    return hits / sum(len(o.event.drugs) for o in opened)
+
+
 def test_the_model_beats_frequency_on_a_ward_with_rules(evaluation):
     assert list(evaluation.metrics) == [
         "wardcast", "frequency", "own_history", "logistic", "paper_lstm",
@@ -117,8 +126,8 @@ def test_with_shuffled_labels_the_model_falls_to_frequency(
     misled = ward.task_of(ward.trained(ward.cohort_of(shuffled, tmp_path / "data"), tmp_path / "b"))
     wanted = [d for t in unseen_cohort for o in openings(task, t) for d in o.event.drugs]
     by_frequency = sum(drug in commonest for drug in wanted) / len(wanted)
-    assert recall(misled, unseen_cohort) == pytest.approx(by_frequency, abs=0.05)
-    assert recall(task, unseen_cohort) > by_frequency + 0.12
+    assert unscreened_recall(misled, unseen_cohort) == pytest.approx(by_frequency, abs=0.05)
+    assert unscreened_recall(task, unseen_cohort) > by_frequency + 0.12
 
 
 def test_the_same_seed_gives_the_same_files_even_across_an_interruption(

@@ -97,7 +97,7 @@ def test_every_answer_and_the_metrics_say_that_a_feed_is_silent(running, lab, ch
 def test_forecasts_are_held_whatever_other_feeds_and_schedules_add(running, lab, chart, seed):
     rng, pharmacy = Random(seed), Sender(running, "pharmacy")
     ends = {"validityPeriod": {"end": chart.time(rng.uniform(20, 46))}}
-    pharmacy.send(chart.order("vancomycin", 3, dispenseRequest=ends))
+    pharmacy.send(chart.order("vancomycin", 3, route="IV", dispenseRequest=ends))
     pharmacy.send(*(chart.order("ondansetron", rng.uniform(19, 47)) for _ in range(seed)))
     then, drifted = forecasts(running, chart, at=chart.time(18)), forecasts(running, chart)
     assert drifted != pytest.approx(then, abs=1e-3)
