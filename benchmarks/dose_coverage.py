@@ -24,8 +24,7 @@ _UNMEASURED = {Gap.NO_DOSE, Gap.NO_RATE, Gap.NO_LIMIT}
 
 def is_dosed(verdict: Verdict) -> bool:
     """Whether it states an amount of drug. A volume of fluid or a sliding scale does not."""
-    steps = verdict.order.dosing.steps if verdict.order.dosing else ()
-    return any(step.mg or step.amount for step in steps)
+    return any(step.mg or step.amount for step in verdict.order.steps)
 
 
 def coverage(verdict: Verdict) -> str:

@@ -16,6 +16,7 @@ from app.site import Site
 from app.site.profile import DataOrigin
 from app.tasks.medications.ranker import TASK, read_description
 from app.tasks.medications.vocabulary import MedicationsVocabulary
+from app.terminology.drugs.drug import ingredients_in
 from training.bundling import TrainedModels, install
 from training.modeling import seeded
 from training.tasks.medications.export import LogitScaling, write_model
@@ -50,7 +51,7 @@ def paper_scale_bundle(like: ModelBundle, out: Path) -> ModelBundle:
 
 def _widened(vocabulary: MedicationsVocabulary) -> MedicationsVocabulary:
     """Adds the same ingredients by other routes, so that the safety screen has its real work."""
-    names = sorted({code.partition("|")[0] for code in vocabulary.drugs})
+    names = sorted(set(map(ingredients_in, vocabulary.drugs)))
     others = (f"{name}|{route}" for route, name in product(_ROUTES, names))
     drugs = list(dict.fromkeys([*vocabulary.drugs, *others]))[:MOST_DRUGS]
     return msgspec.structs.replace(vocabulary, drugs=tuple(sorted(drugs)))

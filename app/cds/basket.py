@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from app.cds.requests import HookRequest
 from app.cds.results import QueryResult, open_result, take_entries
@@ -34,6 +35,23 @@ class Basket:
     """Why there may be a draft that was not checked."""
 
 
+class _Draft(NamedTuple):
+    """A draft as it was sent, with its JSON decoded."""
+
+    raw: RawEntry
+    fields: dict[str, object]
+
+    @property
+    def key(self) -> str:
+        return f"{self.raw.resource_type}/{self.fields.get('id')}"
+
+    @property
+    def names(self) -> set[str]:
+        """The ways in which a selection may point at it."""
+        full_url = self.raw.entry.full_url if self.raw.entry else ""
+        return {self.key, str(self.fields.get("id")), full_url} - {""}
+
+
 def read_basket(request: HookRequest, site: Site) -> Basket:
     sent, basket = request.context.draft_orders, Basket()
     is_ordering = request.hook in (Hook.ORDER_SELECT, Hook.ORDER_SIGN)
@@ -48,69 +66,56 @@ def read_basket(request: HookRequest, site: Site) -> Basket:
         basket.unread.append("the EHR did not send them whole")
     elif request.hook is Hook.ORDER_SIGN and not result.entries:
         basket.unread.append("the EHR sent an empty list")
-    raw_entries, parsed = _distinct(result.entries), ParsedBatch(site, unsigned=True)
-    lost = take_entries(raw_entries, parsed)
+    drafts, parsed = _distinct(result.entries), ParsedBatch(site, unsigned=True)
+    lost = take_entries([draft.raw for draft in drafts], parsed)
     if any(entry.resource_type not in _NOT_DRUGS for entry in lost):
         basket.unread.append("a draft is not valid FHIR")
-    if any(map(_may_hide_a_drug, raw_entries)):
+    if any(map(_may_hide_a_drug, drafts)):
         basket.unread.append("a draft is not an R4 MedicationRequest, or is inside another")
     basket.entries = parsed.entries
-    named = {e.key: raw_entries[e.position] for e in parsed.entries if UNNAMED_DRAFT not in e.key}
-    basket.as_sent = {key: entry.json for key, entry in named.items() if entry.json}
-    basket.wordings = {e.key: _wording(raw_entries[e.position]) for e in parsed.entries}
+    named = {e.key: drafts[e.position] for e in parsed.entries if UNNAMED_DRAFT not in e.key}
+    basket.as_sent = {key: draft.raw.json for key, draft in named.items() if draft.raw.json}
+    basket.wordings = {e.key: _wording(drafts[e.position]) for e in parsed.entries}
     if request.hook is Hook.ORDER_SELECT:
-        _select(request.context.selections, named, raw_entries, basket)
+        _select(request.context.selections, named, drafts, basket)
     return basket
 
 
-def _wording(entry: RawEntry) -> bytes:
-    fields = sorted(_fields(entry).items())
+def _wording(draft: _Draft) -> bytes:
+    fields = sorted(draft.fields.items())
     return encode([value for name, value in fields if name.startswith(("medication", "dosage"))])
 
 
-def _may_hide_a_drug(entry: RawEntry) -> bool:
-    if hides_a_drug(entry):
+def _may_hide_a_drug(draft: _Draft) -> bool:
+    if hides_a_drug(draft.raw):
         return True
-    is_read = entry.resource_type in RESOURCE_TYPES
-    return not is_read and any(name.startswith("medication") for name in _fields(entry))
+    is_read = draft.raw.resource_type in RESOURCE_TYPES
+    return not is_read and any(name.startswith("medication") for name in draft.fields)
 
 
-def _distinct(entries: Sequence[RawEntry]) -> list[RawEntry]:
+def _distinct(entries: Sequence[RawEntry]) -> list[_Draft]:
     """A draft that is sent twice is one draft. Another with the same id is checked without it."""
     seen: dict[str, list[dict[str, object]]] = {}
     distinct = []
     for entry in entries:
-        fields = _fields(entry)
-        namesakes = seen.setdefault(_key(entry, fields), []) if "id" in fields else []
+        draft = _Draft(entry, decode_any(entry.json or "{}", entry.place))
+        namesakes = seen.setdefault(draft.key, []) if "id" in draft.fields else []
         if not namesakes:
-            distinct.append(entry)
-        elif fields not in namesakes:
-            distinct.append(replace(entry, json=encode(fields | {"id": None}), entry=None))
-        namesakes.append(fields)
+            distinct.append(draft)
+        elif draft.fields not in namesakes:
+            unnamed = draft.fields | {"id": None}
+            distinct.append(_Draft(replace(entry, json=encode(unnamed), entry=None), unnamed))
+        namesakes.append(draft.fields)
     return distinct
 
 
 def _select(
-    selections: Sequence[str], named: dict[str, RawEntry], sent: Sequence[RawEntry], basket: Basket
+    selections: Sequence[str], named: dict[str, _Draft], sent: Sequence[_Draft], basket: Basket
 ) -> None:
     """With a selection that cannot be found, nobody knows which draft is new, so all are judged."""
     chosen = {name for each in selections for name in (each, name_in_url(each) or each)}
-    found = {name for entry in sent for name in _names(entry)}
+    found = {name for draft in sent for name in draft.names}
     if selections and all({each, name_in_url(each)} & found for each in selections):
-        basket.unselected = {key for key, entry in named.items() if not _names(entry) & chosen}
+        basket.unselected = {key for key, draft in named.items() if not draft.names & chosen}
     elif selections and not sent and not basket.unread:
         basket.unread.append("the selected order is not among them")
-
-
-def _names(entry: RawEntry) -> set[str]:
-    fields, full_url = _fields(entry), entry.entry.full_url if entry.entry else ""
-    return {_key(entry, fields), str(fields.get("id")), full_url} - {""}
-
-
-def _key(entry: RawEntry, fields: dict[str, object]) -> str:
-    return f"{entry.resource_type}/{fields.get('id')}"
-
-
-def _fields(entry: RawEntry) -> dict[str, object]:
-    fields: dict[str, object] = decode_any(entry.json or "{}", entry.place)
-    return fields

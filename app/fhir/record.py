@@ -92,12 +92,12 @@ class Record:
     @cached_property
     def _by_alias(self) -> dict[str, Resource | None]:
         """An identifier that two resources bear names neither."""
-        keys_by_identifier: dict[str, Resource | None] = {}
+        by_alias: dict[str, Resource | None] = {}
         for resource in self.resources.values():
             if isinstance(resource, Encounter | Medication | Location):
                 for alias in aliases(type(resource).__name__, resource.identifier):
-                    keys_by_identifier[alias] = None if alias in keys_by_identifier else resource
-        return keys_by_identifier
+                    by_alias[alias] = None if alias in by_alias else resource
+        return by_alias
 
     def coded(self, concept: Concept | None) -> Coded | None:
         return self.site.codes.resolve(concept.coding, concept.text) if concept else None

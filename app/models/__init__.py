@@ -55,6 +55,14 @@ class ModelBundle:
         reason = self.manifest.not_trained.get(task)
         return f"The {task} model was not trained" + (f": {reason}" if reason else ".")
 
+    def refuse_unknown_inputs(self, task: str, unknown: list[str]) -> None:
+        """`unknown` are the inputs of the task's model that this version cannot work out."""
+        if unknown:
+            raise InvalidInput(
+                f"{self.folder}: the {task} model needs a newer Wardcast, "
+                f"for its inputs {', '.join(unknown)}"
+            )
+
     def stamp(self, task: str | None = None) -> ModelStamp:
         """For an answer from `task`'s model; with no such model, for the bundle as a whole."""
         tasks = self.manifest.tasks

@@ -7,6 +7,7 @@ medicines are three lists, and an order is added only to those of its own.
 from collections.abc import Iterable, Mapping, Sequence
 
 from app.safety.identity import as_checked
+from app.terminology.drugs.drug import ingredients_in
 from app.timeline.chart import Chart
 from app.timeline.clock import ALWAYS
 from app.timeline.details import MedicationList
@@ -88,7 +89,7 @@ def _plainly_ended_by(stop: Event, orders: Iterable[Event]) -> list[Event]:
     same = [
         order
         for order in orders
-        if _ingredients(order) == drug != "unnamed"
+        if ingredients_in(order.code) == drug != "unnamed"
         and (route == "unknown" or order.code in (stop.code, f"{drug}|unknown"))
         and (order.known_at <= stop.clinical_time or order.vague)
     ]
@@ -119,7 +120,7 @@ def _originals(orders: Sequence[Event]) -> Mapping[str, Event]:
 
 def _is_copy(order: Event, parent: Event) -> bool:
     """A prescriber's own order for another dose is a further order, whatever it is based on."""
-    if _ingredients(order) != _ingredients(parent):
+    if ingredients_in(order.code) != ingredients_in(parent.code):
         return False
     regimens = _regimen(order), _regimen(parent)
     is_same = regimens[0] == regimens[1] or not all(any(map(any, each)) for each in regimens)
@@ -132,10 +133,6 @@ def _parent_of(order: Event) -> str:
     return "" if parent == order.part_of else parent
 
 
-def _ingredients(order: Event) -> str:
-    return order.code.partition("|")[0]
-
-
 def _is_same_dose(copy: Event, original: Event | None) -> bool:
     if original is None or (copy.code, copy.route) != (original.code, original.route):
         return False
@@ -143,10 +140,8 @@ def _is_same_dose(copy: Event, original: Event | None) -> bool:
 
 
 def _amounts(order: Event) -> list[float]:
-    steps = order.dosing.steps if order.dosing else ()
-    return [size for step in steps if (size := step.mg or step.amount)]
+    return [size for step in order.steps if (size := step.mg or step.amount)]
 
 
 def _regimen(order: Event) -> list[tuple[object, ...]]:
-    steps = order.dosing.steps if order.dosing else ()
-    return [(s.mg, s.amount, s.per_kg, s.per_day, s.most_per_day, s.as_needed) for s in steps]
+    return [(s.mg, s.amount, s.per_kg, s.per_day, s.most_per_day, s.as_needed) for s in order.steps]

@@ -66,8 +66,9 @@ class NotChecked:
 
     @classmethod
     def of(cls, verdict: Verdict) -> "NotChecked":
-        reason = " ".join(unchecked.reason for unchecked in verdict.unchecked)
-        drug, needs_card = verdict.drug, any(each.needs_card for each in verdict.unchecked)
+        drug, unchecked = verdict.drug, verdict.unchecked
+        reason = " ".join(each.reason for each in unchecked)
+        needs_card = any(each.needs_card for each in unchecked)
         return cls(
             verdict.order.source, "+".join(drug.ingredients), reason, verdict.gaps, needs_card
         )

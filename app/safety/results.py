@@ -6,11 +6,10 @@ from app.safety.tables import Comparison
 from app.terminology.codes import concept_unit
 from app.terminology.measurements import measurements
 from app.timeline.chart import Chart
-from app.timeline.clock import ALWAYS, MINUTE
+from app.timeline.clock import ALWAYS, CLOCK_SKEW
 from app.timeline.draws import RESULT_KINDS, has_value, is_sure, latest_draw, possibly_latest
 from app.timeline.events import Doubt, Event
 
-_CLOCK_SKEW = 5 * MINUTE
 # With a guessed test or a loose date the value is judged all the same, so nothing needs saying.
 _CAUSES = {
     Doubt.MODIFIED: "has a status or a modifier that is not understood",
@@ -49,7 +48,7 @@ class LatestResults:
         return known.name if known else self.concept.replace("_", " ")
 
     def is_sure(self, result: Event) -> bool:
-        return is_sure(result) and result.clinical_time <= self.time + _CLOCK_SKEW
+        return is_sure(result) and result.clinical_time <= self.time + CLOCK_SKEW
 
     def since(self, time: float) -> "LatestResults":
         kept = [result for result in self.candidates if latest_draw(result) >= time]
@@ -80,7 +79,7 @@ def latest_results(
 ) -> LatestResults:
     """Without the results that were surely drawn more than `within` seconds before `time`."""
     results = [found for found in chart.findings.get(concept, ()) if found.kind in RESULT_KINDS]
-    latest = LatestResults(concept, time, possibly_latest(results, time + _CLOCK_SKEW))
+    latest = LatestResults(concept, time, possibly_latest(results, time + CLOCK_SKEW))
     return latest if within == math.inf else latest.since(time - within)
 
 

@@ -77,5 +77,5 @@ class Safety:
         return any(cure.covers(treatment) and harm.covers(drug) for cure, harm in self._treatments)
 
     def _screen(self, context: SafetyContext) -> Screen:
-        found = [c for check in self.checks for c in context.derived(check.contraindications)]
+        found = [c for check in self.checks for c in check.contraindications(context)]
         return Screen(context, found, self._lexicon)

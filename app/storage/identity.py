@@ -95,9 +95,9 @@ def _joined(links: set[tuple[str, str]], holders: dict[str, set[str]]) -> list[s
     for _ in range(_MOST_ROUNDS):
         for source, target in direct:
             _join(groups, source, target)
-        keys_by_identifier = {alias: _by_patient(keys, groups) for alias, keys in holders.items()}
+        patients_by_alias = {alias: _by_patient(keys, groups) for alias, keys in holders.items()}
         settled = {
-            link: _sole_other(link[0], keys_by_identifier.get(link[1], [])) for link in pending
+            link: _sole_other(link[0], patients_by_alias.get(link[1], [])) for link in pending
         }
         direct = {(link[0], target) for link, target in settled.items() if target}
         pending = {link for link, target in settled.items() if not target}

@@ -50,7 +50,7 @@ def unproven_moves(entries: Sequence[Entry], held: Mapping[str, Holder]) -> list
         resource, holder = entry.resource, holders.get(entry.key)
         # A voided resource may come with its patient masked.
         removes = resource is None or (resource.retracted and not resource.owner)
-        owner = resource.owner if resource else ""
+        owner = entry.owner
         if holder and not removes and owner != holder.owner:
             if entry.version.compared_to(holder.version) != 1:
                 moves.append(Move(entry, holder))

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from app.timeline.clock import MINUTE
-
-_CLOCK_SKEW = 5 * MINUTE
+from app.timeline.clock import CLOCK_SKEW
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,10 +29,10 @@ class AsOf:
     @property
     def cutoff(self) -> float:
         """Facts known strictly before this count."""
-        return self.now + _CLOCK_SKEW if self.at is None else self.at
+        return self.now + CLOCK_SKEW if self.at is None else self.at
 
     @property
     def last_good(self) -> "AsOf":
         """What counted when every feed was last alive."""
         warning = self.feed_warning
-        return AsOf(self.now, warning.silent_since.timestamp() + _CLOCK_SKEW) if warning else self
+        return AsOf(self.now, warning.silent_since.timestamp() + CLOCK_SKEW) if warning else self

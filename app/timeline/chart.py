@@ -199,8 +199,7 @@ def _recency(event: Event) -> tuple[float, float]:
 
 
 def _is_single_dose(order: Event) -> bool:
-    steps = order.dosing.steps if order.dosing else ()
-    return bool(steps) and all(step.is_single for step in steps)
+    return bool(order.steps) and all(step.is_single for step in order.steps)
 
 
 def _placed_after(orders: dict[str, list[Event]], time: float) -> dict[str, list[Event]]:

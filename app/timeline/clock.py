@@ -8,6 +8,9 @@ HOUR = 3600.0
 DAY = 86400.0
 YEAR = 365.25 * DAY
 
+CLOCK_SKEW = 5 * MINUTE
+"""How far a sender's clock may run ahead of ours before its stamps count as in the future."""
+
 ALWAYS = -math.inf
 """The known time of what holds at every moment, such as a date of birth."""
 

@@ -6,7 +6,7 @@ from enum import IntFlag, StrEnum
 import msgspec
 
 from app.timeline.details import AllergyDetails, OrderDetails
-from app.timeline.dosing import Dosing
+from app.timeline.dosing import Dosing, Step
 
 
 class Kind(StrEnum):
@@ -108,6 +108,11 @@ class Event(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc
     @property
     def clinical_time(self) -> float:
         return self.known_at if self.at is None else self.at
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        """An order's dosage instructions. Empty when it has none."""
+        return self.dosing.steps if self.dosing else ()
 
     @property
     def route(self) -> str:

@@ -27,7 +27,6 @@ from app.safety.findings import CheckResult, Regimen, Unchecked
 from app.safety.gaps import Gap, in_order
 from app.safety.kidney import ADULT, Kidney, KidneyMeasure
 from app.safety.matching import Contraindication, names_of
-from app.safety.rules.medicines import steps_of
 from app.site import Site
 from app.terminology.drugs import Drug, Lexicon
 from app.timeline.events import Event
@@ -139,7 +138,7 @@ class AmountCheck:
             if len(uses.variants) > 1 or not is_for_patient:
                 return None
         beside = self._beside(order, rule, subject, at)
-        if beside or len(steps_of(order)) > 1:
+        if beside or len(order.steps) > 1:
             return self._ruling(rule, subject, order, beside, uses, situation, at.time)
         # The time only decides which steps and orders run together, so here any time will do.
         kept = self._ruling_alone(rule, subject, order, (), uses, situation, order.known_at)
@@ -296,7 +295,7 @@ def _home_medicines(context: SafetyContext) -> list[str]:
 
 
 def _is_regular(order: Event) -> bool:
-    return any(step.per_day and not (step.as_needed or step.is_single) for step in steps_of(order))
+    return any(step.per_day and not (step.as_needed or step.is_single) for step in order.steps)
 
 
 def _gaps_for_age(rulings: Sequence[Ruling], kidney: Kidney) -> list[Gap]:

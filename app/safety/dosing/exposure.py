@@ -101,7 +101,7 @@ def doses_of(
 ) -> list[Dose]:
     can_be_infused = drug.route in ("injection", "unknown") and order.route not in _NEVER_INFUSED
     doses = []
-    for step in (order.dosing.steps if order.dosing else ()) or _UNREAD:
+    for step in order.steps or _UNREAD:
         start = min(order.known_at, time) if step.starts_at is None else step.starts_at
         # A later phase begins at a time that is not known, so its length cannot end it.
         end = _end_of(step, math.inf if step.phase else start)

@@ -21,9 +21,9 @@ from app.safety.rules.selections import (
 from app.safety.tables import TableRow, comparison_in
 from app.site import Site
 from app.terminology.codes import concept_unit
+from app.terminology.drugs.forms import exact_routes, release_forms
 from app.terminology.drugs.phrases import plain
 from app.terminology.drugs.routes import ROUTES
-from app.terminology.drugs.vocabulary import table
 from app.terminology.measurements import measurements
 
 WASHOUT = "washout days"
@@ -39,12 +39,8 @@ class CellReader:
 
     def __init__(self, site: Site, group_rows: Iterable[TableRow]) -> None:
         self._lexicon, self._conditions = site.lexicon, site.conditions.entries
-        self.exact_routes = {
-            row["route"]: row["group"] for row in table("exact_routes.csv", "route", "group")
-        }
-        self._routes = (*ROUTES, *self.exact_routes, SYSTEMIC, ANY_ROUTE)
-        forms = {row["form"] for row in table("release_forms.csv", "form")} - {""}
-        self._traits = {*Trait, *forms, *self.exact_routes}
+        self._routes = (*ROUTES, *exact_routes(), SYSTEMIC, ANY_ROUTE)
+        self._traits = {*Trait, *release_forms(), *exact_routes()}
         self._rows: dict[str, list[TableRow]] = {}
         for line in group_rows:
             name = line.required("group").lower()

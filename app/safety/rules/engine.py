@@ -17,6 +17,7 @@ from app.safety.rules.triggers import Triggers
 from app.safety.rules.wording import message_for, not_checked_against
 from app.site import Site
 from app.terminology.drugs import Drug
+from app.terminology.drugs.forms import exact_routes
 from app.timeline.events import Event
 
 _CACHE_SIZE = 8192
@@ -28,9 +29,9 @@ class RuleCheck:
     name, kinds = "rules", KINDS
 
     def __init__(self, site: Site) -> None:
-        self._site, cells = site, cell_reader(site)
-        self._route_groups = cells.exact_routes
-        self.rules = read_rules(site.profile.safety, cells)
+        self._site = site
+        self._route_groups = exact_routes()
+        self.rules = read_rules(site.profile.safety, cell_reader(site))
         self._pairs = [(rule, rule.other) for rule in self.rules if rule.other]
         # A suggestion has no dose or exact route, so it never meets a rule that needs one.
         self._triggers = Triggers(

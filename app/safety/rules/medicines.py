@@ -88,16 +88,12 @@ class Medicine(NamedTuple):
         return self.drug == other.drug and is_daily and own != others
 
 
-def steps_of(order: Event) -> tuple[Step, ...]:
-    return order.dosing.steps if order.dosing else ()
-
-
 def traits_of(order: Event) -> Iterator[str]:
     if order.form:
         yield order.form
     if order.details and order.details.is_push:
         yield Trait.PUSH
-    steps = steps_of(order)
+    steps = order.steps
     if not any(s.per_day and not (s.is_single or s.as_needed or s.continuous) for s in steps):
         yield Trait.UNSCHEDULED
     if steps and all(step.is_single for step in steps):
@@ -110,7 +106,7 @@ def traits_of(order: Event) -> Iterator[str]:
 
 def planned_span(order: Event, signed: float) -> tuple[float, float]:
     """When an order's first dose is due and when its last wears off, as far as it says."""
-    if not (steps := steps_of(order)):
+    if not (steps := order.steps):
         return signed, math.inf
     starts = [signed if step.starts_at is None else step.starts_at for step in steps]
     return min(starts), max(map(_end_of, steps, starts))

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from app.safety.check import SafetyContext
 from app.safety.matching import names_of
 from app.safety.results import LatestResults, latest_results
-from app.safety.rules.medicines import Medicine, Trait, planned_span, steps_of, traits_of
+from app.safety.rules.medicines import Medicine, Trait, planned_span, traits_of
 from app.site import Site
 from app.terminology.codes import Coded
 from app.terminology.drugs import Drug
+from app.terminology.drugs.drug import ingredients_in
 from app.timeline.clock import ALWAYS, DAY, HOUR
 from app.timeline.events import Event
 from app.timeline.history import Noted
@@ -85,7 +86,7 @@ class Situation:
         )
 
     def ordered(self, order: Event) -> TakenMedicine:
-        since = self._taken_since.get(order.code.partition("|")[0])
+        since = self._taken_since.get(ingredients_in(order.code))
         days_on = None if since is None else int((self.time - since) // DAY)
         return _ordered(order, min(order.known_at, self.time), days_on, self._site)
 
@@ -101,10 +102,10 @@ class Situation:
     def _taken_since(self) -> dict[str, float]:
         """By ingredients. A home medicine is taken, but its days in hospital start now."""
         now, at_home = self.time, self.chart.history.home_medicines
-        since = {code.partition("|")[0]: now for code, end in at_home.items() if end > now}
+        since = {ingredients_in(code): now for code, end in at_home.items() if end > now}
         for code, orders in self.chart.orders.items():
             if _drug(code, self._site).is_systemic:
-                name = code.partition("|")[0]
+                name = ingredients_in(code)
                 since[name] = min(orders[0].known_at, since.get(name, now))
         return since
 
@@ -158,12 +159,11 @@ def _ordered(order: Event, signed_at: float, days_on: int | None, site: Site) ->
         name = reason.removeprefix("text:")
         named = site.conditions.of(Coded(reason, name, name, False), "diagnosis")
         traits.update(f"for {condition}" for condition in named)
-    steps = tuple(replace(step, starts_at=None, ends_at=None) for step in steps_of(order))
+    steps = tuple(replace(step, starts_at=None, ends_at=None) for step in order.steps)
+    drug, times = _drug(order.code, site), order.details.times_of_day if order.details else ()
     medicine = Medicine(
-        _drug(order.code, site), order.route, frozenset(traits), steps, days_on or 0
+        drug, order.route, frozenset(traits), steps, days_on or 0, times_of_day=times
     )
-    if order.details and order.details.times_of_day:
-        medicine = medicine._replace(times_of_day=order.details.times_of_day)
     return TakenMedicine(medicine, *planned_span(order, signed_at), order.source, order.known_at)
 
 

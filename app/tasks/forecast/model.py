@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from app.errors import InvalidInput
 from app.models import ModelBundle
 from app.site import Site
 from app.tasks.forecast.adult.features import AdultInputs
@@ -108,11 +107,7 @@ class ForecastModel:
             NicuInputs(site) if config.vocabulary is None else AdultInputs(config.vocabulary, site)
         )
         columns, added = self.inputs.columns, set(config.added_inputs or ())
-        if unknown := sorted(added - {column.name for column in columns}):
-            raise InvalidInput(
-                f"{bundle.folder}: the {forecast.name} model needs a newer Wardcast, "
-                f"for its inputs {', '.join(unknown)}"
-            )
+        bundle.refuse_unknown_inputs(forecast.name, sorted(added - {c.name for c in columns}))
         self.reads = np.array([not column.added or column.name in added for column in columns])
         """Which of the input columns the graph takes."""
         self._reads_all = bool(self.reads.all())

@@ -40,7 +40,7 @@ def read_description(bundle: ModelBundle) -> RankerConfig:
 def with_drafts(
     patient: RankerInput, drafts: Sequence[Event], tokens: Tokens, advance: Advance
 ) -> RankerInput:
-    """The moment as it would be had the drafts just been signed."""
+    """The input as it would be had the drafts just been signed."""
     encoder = MedicationsEncoder(tokens, advance, patient.memory)
     # Of two drafts of one drug the last gives the band, so their order is fixed.
     encoder.observe(patient.time, sorted(drafts, key=is_as_needed), patient.chart)
@@ -71,7 +71,7 @@ class Ranker:
         return values.tobytes()
 
     def probabilities(self, patients: Sequence[RankerInput]) -> Floats:
-        """A row for each moment, a column for each drug of the vocabulary."""
+        """A row for each patient, a column for each drug of the vocabulary."""
         features = features_of(patients, self.tokens, self._zone)
         states = b"".join([patient.memory.state or self._first_state for patient in patients])
         inputs = {

@@ -7,7 +7,6 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from app.errors import InvalidInput
 from app.models import ModelBundle
 from app.tasks.renal.features import NUMBERS, is_known_feature
 
@@ -65,11 +64,7 @@ class RiskModel:
 
     def __init__(self, bundle: ModelBundle) -> None:
         self.inputs = msgspec.json.decode(bundle.read(f"{TASK}/{INPUTS}"), type=RiskInputs)
-        if unknown := self.inputs.unknown:
-            raise InvalidInput(
-                f"{bundle.folder}: the {TASK} model needs a newer Wardcast, "
-                f"for its inputs {', '.join(unknown)}"
-            )
+        bundle.refuse_unknown_inputs(TASK, self.inputs.unknown)
         self._session = bundle.session(f"{TASK}/{GRAPH}")
         count = len(self.inputs.names)
         self._means = np.array(self.inputs.means, np.float32)

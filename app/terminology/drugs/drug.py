@@ -53,3 +53,8 @@ def reaches_blood(route: str, classes: frozenset[str]) -> bool:
     if route == "nasal":
         return not classes.isdisjoint(_ABSORBED_BY_NOSE)
     return route in SYSTEMIC_ROUTES
+
+
+def ingredients_in(code: str) -> str:
+    """A drug code without its route, such as "acetaminophen+codeine"."""
+    return code.partition("|")[0]

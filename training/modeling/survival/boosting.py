@@ -71,7 +71,7 @@ def learn_trees(
 
 
 def _boosted_tree(root: dict[str, Any], columns: NDArray[np.intp], score: Floats) -> Tree:
-    """From LightGBM's dump of a tree that was grown on `columns`. `score` one_hot its output."""
+    """From LightGBM's dump of a tree that was grown on `columns`. `score` marks its output."""
     nodes, children = [root], []
     for node in nodes:
         is_split = "split_feature" in node

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from app.safety import Finding, Safety, SafetyContext, Verdict
 from app.safety.basket import active_orders
 from app.safety.gaps import Gap
+from app.terminology.drugs.drug import ingredients_in
 from app.timeline.chart import Chart
 from app.timeline.clock import HOUR
 from app.timeline.events import Event, Kind
@@ -99,12 +100,12 @@ def _context_of(
 
 
 def _first_dose(draft: Event) -> float:
-    starts = [step.starts_at or 0.0 for step in draft.dosing.steps] if draft.dosing else []
+    starts = [step.starts_at or 0.0 for step in draft.steps]
     return max(draft.known_at, min(starts, default=0.0))
 
 
 def _linked(draft: Event, chart: Chart, stops: dict[str, float]) -> Event:
-    ingredients, deadline = draft.code.partition("|")[0], _first_dose(draft) + REPLACED_WITHIN
+    ingredients, deadline = ingredients_in(draft.code), _first_dose(draft) + REPLACED_WITHIN
     for order in () if draft.part_of else reversed(active_orders(chart)):
         if (
             order.code.startswith(f"{ingredients}|")

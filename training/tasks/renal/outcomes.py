@@ -88,5 +88,5 @@ def _milligrams(dose: Event, order: Event | None) -> float:
     unit = dose_unit(dose.unit)
     if dose.value is not None and unit and unit.kind == "mg" and not unit.per_kg:
         return dose.value * unit.factor
-    steps = order.dosing.steps if order and order.dosing else ()
+    steps = order.steps if order else ()
     return (steps[0].mg or 0.0) if steps else 0.0
