@@ -16,7 +16,7 @@ from training.dataset.inputs import InputCounts
 from training.dataset.people import Person
 from training.dataset.stays import PastStay
 from training.monitoring import Monitor
-from training.monitoring.review import review
+from training.monitoring.review import review, tables_of
 from training.sources import fhir
 from training.tasks.registry import TRAINERS
 
@@ -109,6 +109,16 @@ def test_each_order_counts_once_against_a_ranking_shortly_before_it(ward):
     figures = ward.figures("medications")["displayed", 4]
     assert (figures["recall_at_5"], figures["recall_at_10"]) == pytest.approx((1 / 3, 2 / 3))
     assert (figures["predicted"], figures["observed"]) == pytest.approx((0.25, 0.2))
+
+
+def test_a_table_counts_only_the_patients_that_its_figures_rest_on(ward):
+    for number in range(12):
+        ward.admit(f"p{number}")
+        ward.rank(f"p{number}", 0.9)
+    ward.order("p0", "aspirin", 1)
+    found = Monitor(ward.database, ward.bundle, Site(), MONDAY_NOON + DAY).observe()
+    (table,) = (t for t in tables_of(review(found, ward.bundle)) if "medications" in t.title)
+    assert table.rows[0][1:4] == [1, 1, 1.0]
 
 
 def test_a_draft_is_no_hit_unless_it_was_named_before_it_was_drafted(ward):

@@ -28,6 +28,8 @@ class PeriodFigures(BaseModel):
     week: date | None
     """None for all the weeks together."""
     counts: dict[str, int]
+    judged_patients: dict[str, int]
+    """By model, how many patients its figures rest on."""
     metrics: Metrics
 
 
@@ -71,6 +73,7 @@ def review(found: Observations, bundle: ModelBundle) -> MonitorReport:
                 mode=mode,
                 week=week,
                 counts=scores.counts(found.monitors),
+                judged_patients=scores.judged_patients(found.monitors),
                 metrics=scores.metrics(found.monitors),
             )
             for week, scores in [*weeks.items(), (None, whole)]
@@ -135,7 +138,7 @@ def _task_tables(result: MonitorReport, task: str, monitor: OutcomeMonitor[Any])
     count, names = next(iter(monitor.counts)), monitor.columns
 
     def row(period: PeriodFigures) -> list[Cell]:
-        patients = period.counts["patients"]
+        patients = period.judged_patients[task]
         figures = map(period.metrics[task].get, names)
         # Resampling so few patients gives an interval that is far too narrow.
         shown = (f.value if f and patients < SMALLEST_GROUP else f for f in figures)

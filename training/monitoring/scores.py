@@ -32,6 +32,12 @@ class LiveScores:
     def series(self, model: str) -> dict[str, Scored]:
         return {name: Scored(*zip(*rows, strict=True)) for name, rows in self._rows[model].items()}
 
+    def judged_patients(self, monitors: Mapping[str, OutcomeMonitor[Any]]) -> dict[str, int]:
+        return {
+            model: len({patient for rows in self._rows[model].values() for *_, patient in rows})
+            for model in monitors
+        }
+
     def counts(self, monitors: Mapping[str, OutcomeMonitor[Any]]) -> dict[str, int]:
         return {"patients": len(self._numbers), "calls": self._calls} | {
             name: len(self._rows[model].get(series, ()))
