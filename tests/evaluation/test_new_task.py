@@ -3,6 +3,7 @@
 import json
 import random
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
@@ -48,6 +49,13 @@ class IcuTask(ForecastTask):
             model=risk.model,
             facts=[f"transfer expected {risk.expected_date}"],
         )
+
+
+def test_a_task_cannot_hold_two_forecasts_for_one_population():
+    with pytest.raises(TypeError, match="need two tasks"):
+
+        class Both(IcuTask):
+            forecasts = (ICU, replace(ICU, name="other"))
 
 
 def moved_to_icu_at(events, stay):

@@ -31,6 +31,8 @@ class BaseForecastTask(ABC, Generic[RiskT]):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "forecasts" in vars(cls):
+            if len({forecast.population for forecast in cls.forecasts}) < len(cls.forecasts):
+                raise TypeError(f"{cls.__name__}: two forecasts for one population need two tasks")
             cls.cards, cls.models = [cls.name], [forecast.spec for forecast in cls.forecasts]
 
     def __init__(self, bundle: ModelBundle, site: Site, safety: Safety) -> None:
