@@ -52,7 +52,10 @@ def unproven_moves(entries: Sequence[Entry], held: Mapping[str, Holder]) -> list
         removes = resource is None or (resource.retracted and not resource.owner)
         owner = entry.owner
         if holder and not removes and owner != holder.owner:
-            if entry.version.compared_to(holder.version) != 1:
+            # Two senders may both count from 1, and then a later clock proves nothing.
+            number = entry.version.version_id
+            is_same_number = number is not None and number == holder.version.version_id
+            if is_same_number or entry.version.compared_to(holder.version) != 1:
                 moves.append(Move(entry, holder))
                 continue
         elif holder and not entry.version_over(holder.version).replaces(holder.version):

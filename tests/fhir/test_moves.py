@@ -55,6 +55,14 @@ def test_without_a_later_version_it_is_a_409_and_nothing_is_stored(store, chart,
     assert is_unknown(store, other)
 
 
+def test_a_later_clock_does_not_make_the_same_version_number_a_later_one(store, chart):
+    other = Chart()
+    result = chart.creatinine(1.2, meta=V1 | {"lastUpdated": chart.time(1)})
+    store.feed(chart)
+    refusal(store, refiled(result, other, V1 | {"lastUpdated": chart.time(2)}), 409)
+    assert values(store, chart) == [1.2]
+
+
 def test_a_batch_loses_only_that_entry(store, chart):
     other, result = Chart(), chart.creatinine(1.2)
     store.feed(chart)
