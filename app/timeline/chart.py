@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from app.timeline.clock import ALWAYS, YEAR
+from app.timeline.clock import ALWAYS, UNDATED, YEAR
 from app.timeline.draws import RESULT_KINDS, Draw, trimmed, with_draw, with_result
 from app.timeline.events import Doubt, Event, Kind
 from app.timeline.history import MedicalHistory
@@ -173,7 +173,8 @@ class Chart(msgspec.Struct, omit_defaults=True):
         orders = [o for o in self.orders.get(event.code, ()) if o.source != event.source]
         if orders:
             self.orders[event.code] = orders
-        elif self.orders.pop(event.code, None):
+        elif self.orders.pop(event.code, None) and (event.known_at != UNDATED or self.stay):
+            # Within a stay, a stop with no date may have been just now.
             self.history = self.history.with_stop(event.code, event.known_at)
 
     def _complete_order(self, dispense: Event) -> None:

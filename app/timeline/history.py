@@ -63,15 +63,16 @@ class MedicalHistory(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def with_discharge(self, codes: Iterable[str], time: float) -> "MedicalHistory":
         """`codes` are those of the orders that end with it."""
-        history = self if time == UNDATED else msgspec.structs.replace(self, discharged_at=time)
+        if time == UNDATED:
+            return self
+        history = msgspec.structs.replace(self, discharged_at=time)
         for code in codes:
             history = history.with_stop(code, time)
         return history
 
     def with_stop(self, code: str, time: float) -> "MedicalHistory":
-        if time == UNDATED:
-            return self
-        recent = {c: at for c, at in self.stopped.items() if at >= time - LONGEST_WASHOUT}
+        since = ALWAYS if time == UNDATED else time - LONGEST_WASHOUT
+        recent = {c: at for c, at in self.stopped.items() if at >= since}
         return msgspec.structs.replace(self, stopped=_with(recent, code, time))
 
 

@@ -66,7 +66,7 @@ def test_signing_together_excuses_only_the_parts_of_one_prescription(first, seco
 def test_water_and_hypertonic_saline_harm_only_in_bulk(fluid, amount, unit, interrupts):
     field = "rateQuantity" if "/" in unit else "doseQuantity"
     given = {"route": {"text": "IV"}, "doseAndRate": [{field: {"value": amount, "unit": unit}}]}
-    chart = patient()
+    chart = patient("sodium = 135")
     draft = chart.draft(drug=fluid, dosageInstruction=[given])
     assert bool(Bedside(chart, draft).verdicts[0].results["rules"].findings) == interrupts
 

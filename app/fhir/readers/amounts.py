@@ -7,7 +7,13 @@ from msgspec.structs import replace
 
 from app.fhir.elements import Dosage, DoseAndRate, Quantity, Range, Ratio, each, wordings
 from app.fhir.readers.schedule import hours_in
-from app.fhir.readers.strength import activity_in, fluid_in, measured, strengths_of
+from app.fhir.readers.strength import (
+    activity_in,
+    fluid_in,
+    measured,
+    names_ambiguous_strength,
+    strengths_of,
+)
 from app.fhir.record import Record
 from app.fhir.resources.medications import DrugFact
 from app.terminology.drugs import Drug
@@ -76,6 +82,10 @@ class AmountReader:
     def of(self, quantity: Quantity | None) -> Portion:
         found = measured(quantity)
         return self._portion(*found) if found else Portion()
+
+    @property
+    def has_ambiguous_strength(self) -> bool:
+        return names_ambiguous_strength(self._fact, self._record)
 
     @property
     def least_share(self) -> float:

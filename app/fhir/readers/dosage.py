@@ -148,7 +148,7 @@ def _step(
     frequency = frequency_of(dosage.timing, understood.frequency, days)
     dose = amounts.dose(understood.doses, frequency.continuous)
     doubtful = frequency.doubtful or dosage.is_modified
-    doubtful |= not dose.size and _has_broken_dose(dosage)
+    doubtful |= not dose.size and (_has_broken_dose(dosage) or amounts.has_ambiguous_strength)
     unused = [written, *dosage.remarks] if written.partial or written.changes else dosage.remarks
     doubtful |= any(_may_ask_for_more(words, frequency, dose, amounts) for words in unused)
     step = replace(
@@ -185,7 +185,7 @@ def _may_ask_for_more(
 ) -> bool:
     """Whether what was made out of words that were not used as the dose goes beyond the fields."""
     if not (dose.size and (frequency.is_stated or dose.hours)):
-        return False  # The order is unread as it is.
+        return written.partial  # Such words may be all that holds the dose.
     most = frequency.worst_day or frequency.per_day or math.inf
     more_often = (written.frequency.per_day or 0) > most * 1.001
     if frequency.count and not frequency.per_day:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from app.fhir.elements import Dosage, codes_in, repeat_in
+from app.fhir.elements import Dosage, each, repeat_in, wordings
 from app.fhir.readers.dosage import dosing_completed_by, dosing_of
 from app.fhir.readers.drugs import drug_and_details, drug_of
 from app.fhir.readers.orders import is_signed, order_set_uses
@@ -69,8 +69,12 @@ def read_medication_request(order: MedicationRequest, record: Record) -> Iterato
         )  # fmt: skip
 
 
+def _categories(order: MedicationRequest) -> set[str]:
+    return {word.lower() for category in each(order.category) for word in wordings(category)}
+
+
 def _list_of(order: MedicationRequest) -> MedicationList:
-    categories = codes_in(order.category)
+    categories = _categories(order)
     if "inpatient" in categories:
         return MedicationList.INPATIENT
     is_reported = order.reported_boolean or order.reported_reference is not None
@@ -93,7 +97,7 @@ def _home_medicine(
 
 def _is_for_discharge(order: MedicationRequest) -> bool:
     """Other prescriptions may be the old home list, which a new prescription replaces."""
-    return "discharge" in codes_in(order.category) and _list_of(order) is MedicationList.TAKE_HOME
+    return "discharge" in _categories(order) and _list_of(order) is MedicationList.TAKE_HOME
 
 
 def _as_prescription(taken: Event, order: MedicationRequest, record: Record) -> Event:

@@ -16,6 +16,7 @@ from app.timeline.events import Doubt, Event, Kind
 
 _COMPARATORS = {"≤": "<=", "≥": ">=", "=": ""}
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_SECONDS = ("s", "sec", "secs", "second", "seconds")
 _CRITICAL = frozenset({"LL", "HH", "AA", "<", ">"})
 _LARGEST_VALUE = 1e12
 # A bedside device's clock and the laboratory's differ a little.
@@ -224,6 +225,8 @@ def _is_another_test(
         answer = [measurement.value_string, *wordings(measurement.value_codeable_concept)]
         return is_positive(answer) is not None
     unit = quantities[0].unit or quantities[0].code
+    if not kind.unit and unit.lower() in _SECONDS:
+        return True  # "PT/INR" also names the prothrombin time.
     return unit != kind.unit and bool(_UNIT_OF_ANOTHER_TEST.search(unit))
 
 

@@ -8,7 +8,7 @@ from app.fhir.record import Record
 from app.fhir.resources.medications import DrugFact, Ingredient, Medication
 from app.terminology.drugs import Drug
 from app.terminology.drugs.amounts import ACTIVITY, DoseUnit, Measure, dose_unit
-from app.terminology.drugs.strengths import Strength, strength_in
+from app.terminology.drugs.strengths import MAYBE_THOUSANDS, Strength, strength_in
 from app.terminology.drugs.wording import NUMBER, normalised
 
 _LONGEST_NAME = 300
@@ -47,6 +47,12 @@ def strengths_of(fact: DrugFact, drug: Drug, dosage: Dosage, record: Record) -> 
     names = _names(fact, medication, record)
     names += [dosage.text] if ONLY_A_PRODUCT.fullmatch(dosage.text[:100]) else []
     yield from filter(None, (strength_in(name, drug.ingredients) for name in names))
+
+
+def names_ambiguous_strength(fact: DrugFact, record: Record) -> bool:
+    """As "1.000 mg tablet" does, which is one milligram or a thousand."""
+    names = _names(fact, record.follow(fact.medication_reference, Medication, fact), record)
+    return any(MAYBE_THOUSANDS.search(name[:_LONGEST_NAME].lower()) for name in names)
 
 
 def activity_in(fact: DrugFact, portion: DoseUnit, record: Record) -> tuple[float, Measure] | None:

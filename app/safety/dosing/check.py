@@ -29,9 +29,11 @@ from app.safety.kidney import ADULT, Kidney, KidneyMeasure
 from app.safety.matching import Contraindication, names_of
 from app.site import Site
 from app.terminology.drugs import Drug, Lexicon
+from app.timeline.clock import DAY
 from app.timeline.events import Event
 
 _MOST_ADDED = 12
+_TOLERANT_AFTER = 7 * DAY
 _CHILDS_LOW_EGFR = 60
 _OF_THE_DRUG = {Circumstance.STARTING, Circumstance.OPIOID_NAIVE}
 
@@ -205,7 +207,8 @@ class AmountCheck:
             "opioid_dependence", reasons
         ):
             return True
-        codes = [o.code for o in chart.active_orders() if o != order and _is_regular(o)]
+        regular, since = filter(_is_regular, chart.active_orders()), context.time - _TOLERANT_AFTER
+        codes = [each.code for each in regular if each != order or each.known_at <= since]
         drugs = map(self._lexicon.describe, [*codes, *_home_medicines(context)])
         return any("opioid" in drug.classes and drug.is_systemic for drug in drugs)
 

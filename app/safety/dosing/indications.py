@@ -65,7 +65,9 @@ def possible_uses(
     """By the order's reasons. With none, the patient's diagnoses say what is likely."""
     variants = rule.variants
     if not rule.asks_indication:
-        return PossibleUses(variants, True)
+        # The rule is for the drug's usual uses, and a reason that was not read may be another.
+        is_usual = all(each.indications and each.is_whole for each in map(_read, reasons))
+        return PossibleUses(variants, is_usual)
     if not variants[0].indications:
         is_lifted = _is_exception(variants[1].indications, reasons, chart)
         return PossibleUses(variants[1:] if is_lifted else variants[:1], True)

@@ -103,8 +103,9 @@ def excess_over(
 ) -> tuple[Excess | None, set[Gap]]:
     """The worst excess, with what could not be read of the doses."""
     gaps = {gap for dose in own for gap in _gaps_of(limit, dose)}
+    found = list(_excesses_of_loads(limit, own, others, time))
     own = [dose for dose in own if not _is_load(limit, dose) and not _is_bag(limit, dose)]
-    found = [excess for dose in own for excess in _excesses_of_one(limit, dose)]
+    found += [excess for dose in own for excess in _excesses_of_one(limit, dose)]
     if limit.totals and (own := _counted(limit, own)):
         others = [doses for order in others if (doses := _counted(limit, order))]
         for cap in limit.totals:
@@ -131,6 +132,22 @@ def _is_load(limit: Limit, dose: Dose) -> bool:
     if math.isinf(limit.load[0].size):
         return dose.times_in(24) <= 1
     return not any(_exceeds(total([dose], amount, 24), amount) for amount in limit.load)
+
+
+def _excesses_of_loads(
+    limit: Limit, own: Sequence[Dose], others: Sequence[Sequence[Dose]], time: float
+) -> Iterator[Excess]:
+    """Loads within a day of each other are free of the totals only while they add up to one."""
+    own, *others = (
+        [d for d in doses if d.step.count and not d.step.as_needed and _is_load(limit, d)]
+        for doses in (own, *others)
+    )
+    for cap in limit.totals if own else ():
+        for orders in overlaps(own, list(filter(None, others)), time, cap.amount):
+            loads = [dose for order in orders for dose in order]
+            if any(_exceeds(total(loads, amount, 24), amount) for amount in limit.load):
+                found = _excess_in_total(limit, cap, orders)
+                yield from (replace(excess, is_likely=True) for excess in found)
 
 
 def _is_bag(limit: Limit, dose: Dose) -> bool:

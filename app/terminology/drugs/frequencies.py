@@ -52,6 +52,8 @@ class Frequency(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     days: float | None = None
     continuous: bool = False
     doubtful: bool = False
+    times_of_day: tuple[str, ...] = ()
+    """Those that the words name, such as "morning" or "08:00". A `Step` has none."""
 
     @property
     def is_stated(self) -> bool:
@@ -151,6 +153,7 @@ class TimingWords:
     @property
     def frequency(self) -> Frequency:
         rate, found = self._rate(), self._found
+        clock = (f"{int(at):02}:{round(at % 1 * 60):02}" for at in found.get("clock", []))
         counts = found.get("doses", [])
         # "BID x 10" is as likely to mean days, and "STAT" beside a rate is only the first dose.
         if rate.per_day is None or not 1 < rate.per_day <= 4:
@@ -167,6 +170,7 @@ class TimingWords:
             days=max(found.get("days", []), default=None),
             continuous="continuous" in self._kinds and not (rate.per_day or count),
             doubtful=bool(again and rate.per_day),
+            times_of_day=tuple(sorted(self._moments.union(clock) - {"meals"})),
         )
 
     def _rate(self) -> Frequency:

@@ -19,7 +19,7 @@ _STRENGTH = re.compile(
     r"|(?P<rate> ?/ ?(?:kg|hr?)\b))?"
 )
 # "1.000 mg" and "1 500 mg" are over a thousand in much of Europe. "3.375 g" needs its digits.
-_MAYBE_THOUSANDS = re.compile(r"(?<![\w.,])[1-9]\d?(?:\.\d\d0| \d\d0)(?![\d.,]) ?(?:m?c?g|[-/])")
+MAYBE_THOUSANDS = re.compile(r"(?<![\w.,])[1-9]\d?(?:\.\d\d0| \d\d0)(?![\d.,]) ?(?:m?c?g|[-/])")
 _FILL = re.compile(rf"({_NUMBER}) ml ")
 
 
@@ -33,7 +33,7 @@ class Strength:
 
 @lru_cache(maxsize=4096)
 def _read(name: str, ingredients: tuple[str, ...]) -> Strength | None:
-    if _MAYBE_THOUSANDS.search(name):
+    if MAYBE_THOUSANDS.search(name):
         return None
     found = [match for match in _STRENGTH.finditer(name) if not match["rate"]]
     if not found:
